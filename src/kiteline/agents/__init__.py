@@ -1,0 +1,1 @@
+"""The agents that Kiteline can run, and how each is made to ask."""

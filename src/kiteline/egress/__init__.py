@@ -1,0 +1,1 @@
+"""The way out of a sandbox: secrets and the model gateway."""

@@ -1,0 +1,40 @@
+"""The state folder, and the names in it.
+
+The hub, the runners and the command all work from inside this folder and use these relative names,
+since the address of a Unix socket may be only about 100 bytes long.
+"""
+
+import os
+
+from kiteline import __version__
+
+CONFIG = "config.toml"
+DATABASE = "kiteline.db"
+LOG = "hub.log"
+OWNER_TOKEN = "owner.token"
+SECRET_KEY = "secret.key"
+COMMAND_SOCKET = "command.sock"
+GATEWAY_SOCKET = "gateway.sock"
+HUB_LOCK = "hub.lock"
+START_LOCK = "start.lock"
+AGENTS = "agents"
+AGENT_HOMES = "homes"
+HELD = "held"
+RUNNERS = "runners"
+
+
+def locate() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("KITELINE_HOME") or "~/.kiteline"))
+
+
+def enter() -> None:
+    """Make the state folder if need be, and make it the working directory."""
+    path = locate()
+    os.makedirs(path, 0o700, exist_ok=True)
+    os.chdir(path)
+    os.environ["KITELINE_HOME"] = os.getcwd()
+
+
+def build() -> str:
+    """Names the installed code, as dotted numbers that rise with each upgrade or reinstall."""
+    return f"{__version__}.{int(os.stat(__file__).st_mtime)}"

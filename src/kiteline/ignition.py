@@ -1,0 +1,95 @@
+"""Starting the hub, from a command or from a runner.
+
+Whoever starts a hub holds the start lock and passes it on, and the hub lets go once it listens. So
+twenty first commands make one hub, and nobody has to poll for it.
+"""
+
+import _socket
+import fcntl
+import os
+import sys
+
+from kiteline import home
+
+# A background hub outlives the shell that started it, so it gets nothing else of that shell.
+_INHERITED = {"HOME", "PATH", "LANG", "KITELINE_HOME", "KITELINE_PORT"}
+_INHERITED |= {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}
+_READY = b"ready"
+
+
+class StartFailed(Exception):
+    """Says why, and what to do."""
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.upper() in _INHERITED}
+
+
+def module_command(module: str, *arguments: object, python: str = sys.executable) -> list[str]:
+    # -I: nothing is imported from the working directory or from PYTHONPATH.
+    return [python, "-I", "-m", module, *map(str, arguments)]
+
+
+def spawn(command: list[str], *passed: int) -> int:
+    """Start a process that outlives this one. It finds the passed descriptors at 3 and up."""
+    # Moved clear of the low numbers first, so that one does not land on another.
+    clear = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 16) for fd in passed]
+    try:
+        return os.posix_spawn(
+            command[0],
+            command,
+            inherited_environment(),
+            setsid=True,
+            file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_OPEN, 1, home.LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600),
+                (os.POSIX_SPAWN_DUP2, 1, 2),
+                *((os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(clear, 3)),
+            ],
+        )
+    finally:
+        for fd in clear:
+            os.close(fd)
+
+
+def take_start_lock() -> int:
+    lock = os.open(home.START_LOCK, os.O_RDWR | os.O_CREAT, 0o600)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    return lock
+
+
+def ensure_hub() -> int | None:
+    """Return once a hub listens, with its process id if this call started it."""
+    lock = take_start_lock()
+    try:
+        return None if _hub_listens() else _start_hub(lock)
+    finally:
+        os.close(lock)
+
+
+def announce(outcome: int, failure: str | None = None) -> None:
+    """The hub's word to whoever started it."""
+    with open(outcome, "wb") as pipe:
+        pipe.write(failure.encode() if failure else _READY)
+
+
+def _hub_listens() -> bool:
+    probe = _socket.socket(_socket.AF_UNIX)
+    try:
+        return probe.connect_ex(home.COMMAND_SOCKET) == 0
+    finally:
+        probe.close()
+
+
+def _start_hub(lock: int) -> int:
+    hear, tell = os.pipe()
+    with open(hear, "rb") as pipe:
+        try:
+            pid = spawn(module_command("kiteline.hub", "background", 3, 4), lock, tell)
+        finally:
+            os.close(tell)
+        outcome = pipe.read()
+    if outcome == _READY:
+        return pid
+    os.waitpid(pid, 0)
+    raise StartFailed(outcome.decode() or f"The hub did not start. See {os.path.abspath(home.LOG)}")

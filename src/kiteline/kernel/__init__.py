@@ -1,0 +1,1 @@
+"""Operations, roles, events and JSON-RPC. Knows no feature."""

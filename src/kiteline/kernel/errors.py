@@ -1,0 +1,27 @@
+"""The one error that crosses every door."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    BAD_CONFIG = "BAD_CONFIG"
+    BAD_PARAMS = "BAD_PARAMS"
+    CONFLICT = "CONFLICT"
+    CWD_NOT_ALLOWED = "CWD_NOT_ALLOWED"
+    FORBIDDEN = "FORBIDDEN"
+    INTERNAL = "INTERNAL"
+    NOT_FOUND = "NOT_FOUND"
+    UNAUTHORIZED = "UNAUTHORIZED"
+    UNAVAILABLE = "UNAVAILABLE"
+    UNENFORCEABLE = "UNENFORCEABLE"
+    UNKNOWN_METHOD = "UNKNOWN_METHOD"
+
+
+class KitelineError(Exception):
+    """A failure that its reader can act on: what went wrong, and what to do about it."""
+
+    def __init__(self, code: Code, message: str, remedy: str) -> None:
+        super().__init__(f"{message} {remedy}")
+        self.code = code
+        self.message = message
+        self.remedy = remedy

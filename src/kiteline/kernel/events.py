@@ -1,0 +1,124 @@
+"""The journal: every event, under one rising `seq`, stored before anyone hears of it.
+
+A reader holds only a cursor. It is woken when its topic grows and fetches the rest itself, so a slow
+one costs no memory and misses nothing.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakValueDictionary
+
+import msgspec
+import sqlalchemy as sa
+
+from kiteline.kernel.shapes import Shape, now
+from kiteline.store.columns import Json
+from kiteline.store.database import Serial, Transaction, metadata
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    sa.Column("time", sa.BigInteger, nullable=False),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("topic", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("data", Json(Any), nullable=False),
+    sa.Index("events_by_topic", "topic", "seq"),
+    sqlite_autoincrement=True,  # A number is never used again, even once its event is pruned.
+)
+
+horizons = sa.Table(
+    "event_horizons",
+    metadata,
+    sa.Column("topic", sa.Text, primary_key=True),
+    sa.Column("seq", sa.BigInteger, nullable=False),  # the newest that was pruned
+)
+
+_PAGE_BYTES = 4 << 20
+_PRUNED_AT_ONCE = 5000
+
+_APPEND = events.insert()
+_NEWEST = sa.select(sa.func.max(events.c.seq))
+_HORIZON = sa.select(sa.func.max(horizons.c.seq))
+_TOPIC_HORIZON = _HORIZON.where(horizons.c.topic == sa.bindparam("topic"))
+_ALL = (
+    sa.select(events.c["seq", "time", "topic", "name"], sa.type_coerce(events.c.data, sa.Text))
+    .where(events.c.seq > sa.bindparam("since"))
+    .order_by(events.c.seq)
+    .limit(sa.bindparam("limit"))
+)
+_OF_TOPIC = _ALL.where(events.c.topic == sa.bindparam("topic"))
+
+
+class Event(Shape):
+    seq: int
+    time: int
+    topic: str = msgspec.field(name="conversationKey")
+    name: str = msgspec.field(name="event")
+    data: msgspec.Raw
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._growth: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+
+    def append(
+        self, tx: Transaction, owner: str, topic: str, entries: Iterable[tuple[str, object]]
+    ) -> None:
+        shared = {"time": now(), "owner": owner, "topic": topic}
+        if rows := [{**shared, "name": name, "data": data} for name, data in entries]:
+            tx.execute(_APPEND, rows)
+            tx.after_commit(lambda: self._wake(topic))
+
+    def growth(self, topic: str) -> asyncio.Event:
+        """Set when the topic next grows. Take it before reading, and no event can slip between."""
+        return self._growth.setdefault(topic, asyncio.Event())
+
+    def _wake(self, topic: str) -> None:
+        if grown := self._growth.pop(topic, None):
+            grown.set()
+
+
+def read(
+    tx: Transaction, since: int, limit: int, *, topic: str | None, owner: str | None = None
+) -> tuple[list[Event], bool]:
+    """A page of the events after `since`, and whether more may follow it."""
+    query = _ALL if topic is None else _OF_TOPIC
+    if owner is not None:
+        query = query.where(events.c.owner == owner)
+    page: list[Event] = []
+    size = 0
+    with tx.execute(query, {"since": since, "limit": limit, "topic": topic}) as rows:
+        for seq, time, its_topic, name, data in rows:
+            page.append(Event(seq, time, its_topic, name, msgspec.Raw(data)))
+            size += len(data)
+            if size > _PAGE_BYTES:
+                return page, True
+    return page, len(page) == limit
+
+
+def horizon(tx: Transaction, topic: str | None = None) -> int:
+    """The newest `seq` that was pruned. Whoever resumes from before it has missed something."""
+    query = _HORIZON if topic is None else _TOPIC_HORIZON
+    return tx.execute(query, {"topic": topic}).scalar() or 0
+
+
+def last_seq(tx: Transaction) -> int:
+    return tx.execute(_NEWEST).scalar() or horizon(tx)
+
+
+def prune(tx: Transaction, *, before: int, keep_after: int | None) -> bool:
+    """Drop a batch of the events older than `before`, up to seq `keep_after`. True if any went."""
+    oldest = sa.select(events.c["seq", "time", "topic"]).order_by(events.c.seq)
+    newest_dropped: dict[str, int] = {}
+    for seq, time, topic in tx.execute(oldest.limit(_PRUNED_AT_ONCE)).all():
+        if time >= before or (keep_after is not None and seq > keep_after):
+            break
+        newest_dropped[topic] = seq
+    if newest_dropped:
+        tx.execute(events.delete().where(events.c.seq <= max(newest_dropped.values())))
+        tx.execute(horizons.delete().where(horizons.c.topic.in_(newest_dropped)))
+        tx.execute(horizons.insert(), [{"topic": t, "seq": s} for t, s in newest_dropped.items()])
+    return bool(newest_dropped)

@@ -1,0 +1,146 @@
+"""JSON-RPC 2.0 between two peers, over whatever carries whole messages."""
+
+import asyncio
+import itertools
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+
+from kiteline.kernel.background import Background
+
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+REQUEST_CANCELLED = -32800
+
+Id = int | str
+
+# JavaScript cuts strings between the halves of a surrogate pair, and strict decoders refuse those.
+_ESCAPE = re.compile(
+    rb"\\(?:ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f]\w\w)|.)", re.IGNORECASE | re.DOTALL
+)
+
+
+class Fault(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+    data: Any = None
+
+
+class Message(msgspec.Struct):
+    id: Id | None = None
+    method: str | None = None
+    params: Any = None
+    result: Any = None
+    error: Fault | None = None
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        detail = "" if data is None else f" ({msgspec.json.encode(data).decode()})"
+        super().__init__(message + detail)
+        self.code = code
+
+
+_decode = msgspec.json.Decoder(Message).decode
+
+
+def parse(line: bytes) -> Message | None:
+    """The message in `line`, or None if it holds none."""
+    if b"\\ud" in line or b"\\uD" in line:
+        line = _ESCAPE.sub(lambda found: rb"\ufffd" if found["lone"] else found[0], line)
+    try:
+        message = _decode(line)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return None if message.id is None and message.method is None else message
+
+
+class Peer:
+    """One end of a connection.
+
+    Both handlers are called at once, in the order of arrival. `on_request` returns what to await for
+    the result, so that a slow answer holds up nothing else.
+    """
+
+    def __init__(
+        self,
+        send: Callable[[bytes], None],
+        on_notification: Callable[[str, Any], None],
+        on_request: Callable[[str, Any], Awaitable[object]],
+    ) -> None:
+        self._send = send
+        self._on_notification = on_notification
+        self._on_request = on_request
+        self._ids = itertools.count(1)
+        self._waiting: dict[Id, asyncio.Future[Any]] = {}
+        self._serving: dict[Id, asyncio.Future[object]] = {}
+        self._background = Background()
+        self._closed: Exception | None = None
+
+    def notify(self, method: str, params: object) -> None:
+        self._write(method=method, params=params)
+
+    async def request(self, method: str, params: object) -> Any:
+        if self._closed:
+            raise self._closed
+        request_id = next(self._ids)
+        answer = self._waiting[request_id] = asyncio.get_running_loop().create_future()
+        try:
+            self._write(id=request_id, method=method, params=params)
+            return await answer
+        finally:
+            del self._waiting[request_id]
+
+    def receive(self, message: Message) -> None:
+        if message.method is None:
+            self._settle(message)
+        elif message.id is not None:
+            self._accept(message.id, message.method, message.params)
+        elif message.method == "$/cancel_request":
+            match message.params:
+                case {"requestId": int() | str() as request_id} if request_id in self._serving:
+                    self._serving[request_id].cancel()
+        else:
+            self._on_notification(message.method, message.params)
+
+    def close(self, cause: Exception) -> None:
+        """Fail every request, open or yet to come, with `cause`."""
+        self._closed = cause
+        self._background.cancel()
+        for answer in self._waiting.values():
+            if not answer.done():
+                answer.set_exception(cause)
+
+    def _settle(self, message: Message) -> None:
+        answer = self._waiting.get(message.id or 0)
+        if answer is None or answer.done():
+            return
+        if fault := message.error:
+            answer.set_exception(RpcError(fault.code, fault.message, fault.data))
+        else:
+            answer.set_result(message.result)
+
+    def _accept(self, request_id: Id, method: str, params: object) -> None:
+        try:
+            work = asyncio.ensure_future(self._on_request(method, params))
+        except RpcError as error:
+            self._write(id=request_id, error=Fault(error.code, str(error)))
+        except msgspec.ValidationError as error:
+            self._write(id=request_id, error=Fault(INVALID_PARAMS, str(error)))
+        else:
+            self._serving[request_id] = work
+            self._background.start(self._reply(request_id, work))
+
+    async def _reply(self, request_id: Id, work: asyncio.Future[object]) -> None:
+        try:
+            self._write(id=request_id, result=await work)
+        except asyncio.CancelledError:
+            self._write(id=request_id, error=Fault(REQUEST_CANCELLED, "Cancelled"))
+        finally:
+            self._serving.pop(request_id, None)
+
+    def _write(self, **members: object) -> None:
+        if not self._closed:
+            self._send(msgspec.json.encode({"jsonrpc": "2.0", **members}))

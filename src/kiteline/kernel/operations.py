@@ -1,0 +1,98 @@
+"""Operations: declared once, as typed async methods, and reached through every door.
+
+    @operation("prompt.abort", Role.MEMBER)
+    async def abort(self, caller: Caller, *, conversation_key: Key) -> Aborted:
+        '''Cancel the running turn.'''
+
+The keyword-only parameters are the operation's own. Validation and command-line options derive
+from their annotations.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.roles import Caller, Role
+
+Handler = Callable[..., Awaitable[Any]]
+H = TypeVar("H", bound=Handler)
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    name: str
+    role: Role
+    description: str
+    params: type[msgspec.Struct]
+
+
+def operation(name: str, role: Role) -> Callable[[H], H]:
+    """Declare a method as the operation `name`, open to `role` and the roles above it."""
+
+    def declare(method: H) -> H:
+        fields = [
+            (p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default)
+            for p in inspect.signature(method).parameters.values()
+            if p.kind is p.KEYWORD_ONLY
+        ]
+        params = msgspec.defstruct(
+            name, fields, kw_only=True, rename="camel", forbid_unknown_fields=True
+        )
+        vars(method)["operation"] = Operation(name, role, inspect.getdoc(method) or "", params)
+        return method
+
+    return declare
+
+
+def declaration(method: Handler) -> Operation:
+    declared: Operation = vars(method)["operation"]
+    return declared
+
+
+class Kernel:
+    """The table of operations. Every call passes its role check, then its validation."""
+
+    def __init__(self) -> None:
+        self._table: dict[str, tuple[Operation, Handler]] = {}
+
+    def host(self, *modules: object) -> None:
+        for module in modules:
+            for attribute, method in inspect.getmembers(type(module), inspect.isfunction):
+                if "operation" in vars(method):
+                    declared = declaration(method)
+                    self._table[declared.name] = declared, getattr(module, attribute)
+
+    async def call(self, caller: Caller, name: str, params: object) -> Any:
+        """Call by name, with parameters as JSON has them."""
+        if name not in self._table:
+            known = ", ".join(sorted(self._table))
+            raise KitelineError(
+                Code.UNKNOWN_METHOD, f"There is no operation {name!r}.", f"There are: {known}."
+            )
+        declared, handler = self._table[name]
+        caller.require(declared.role, name)
+        try:
+            valid = msgspec.convert(params, declared.params)
+        except msgspec.ValidationError as error:
+            raise KitelineError(
+                Code.BAD_PARAMS, f"Bad parameters for {name}: {error}.", "Correct them."
+            ) from None
+        return await handler(caller, **msgspec.structs.asdict(valid))
+
+    async def invoke(self, caller: Caller, method: Callable[..., Awaitable[R]], **params: Any) -> R:
+        """Call by declaration, with Python's names: the same checks, and a typed result."""
+        declared = declaration(method)
+        names = dict(
+            zip(
+                declared.params.__struct_fields__,
+                declared.params.__struct_encode_fields__,
+                strict=True,
+            )
+        )
+        result: R = await self.call(caller, declared.name, {names[k]: v for k, v in params.items()})
+        return result

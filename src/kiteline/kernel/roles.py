@@ -1,0 +1,41 @@
+"""Who may do what. Whatever is not listed here is refused."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kiteline.kernel.errors import Code, KitelineError
+
+
+class Role(StrEnum):
+    ADMIN = "admin"  # everything
+    OPERATOR = "operator"  # all but the sensitive: no sandbox, mounts, secrets, tokens
+    MEMBER = "member"  # only what they own
+    VIEWER = "viewer"  # reads
+    AGENT = "agent"  # a sandbox: its model, and nothing that a person does
+
+
+_PEOPLE = (Role.VIEWER, Role.MEMBER, Role.OPERATOR, Role.ADMIN)
+_COVERS = {role: set(_PEOPLE[: rank + 1]) for rank, role in enumerate(_PEOPLE)}
+_COVERS[Role.AGENT] = {Role.AGENT}
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    role: Role
+
+    @property
+    def confined_to(self) -> str | None:
+        """The one owner whose things this caller sees, or None if they see everyone's."""
+        return self.name if self.role in (Role.MEMBER, Role.AGENT) else None
+
+    def has(self, role: Role) -> bool:
+        return role in _COVERS[self.role]
+
+    def require(self, role: Role, deed: str) -> None:
+        if not self.has(role):
+            raise KitelineError(
+                Code.FORBIDDEN,
+                f"{deed} takes the role {role}, and this token has the role {self.role}.",
+                "Ask the hub's owner.",
+            )

@@ -1,0 +1,196 @@
+"""The `kiteline` command: passes its arguments to the hub and prints what comes back.
+
+It must start in little more than the interpreter's own time, so it imports almost nothing until it
+has to. It alone touches the terminal and the files that a command line names.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import os
+import sys
+
+from kiteline import home, wire
+
+_MAX_RECONNECTS = 5
+
+
+class Relay:
+    """One invocation, which may span several hubs.
+
+    With each piece of output the hub may send a bookmark. If the hub dies, the same command line
+    goes to the next one with the last bookmark, and the output carries on where it broke off.
+    """
+
+    def __init__(self, arguments: list[str], folder: str) -> None:
+        self._arguments = arguments
+        self._folder = folder
+        self._invocation = os.urandom(16).hex().encode()
+        self._bookmark = b""
+        self._interrupted = False
+        self._stdin: bytes | None = None
+        self._socket = _socket.socket(_socket.AF_UNIX)
+
+    def connect(self) -> bool:
+        self._socket.close()
+        self._socket = _socket.socket(_socket.AF_UNIX)
+        return self._socket.connect_ex(home.COMMAND_SOCKET) == 0
+
+    def reach_hub(self) -> None:
+        from kiteline import ignition
+
+        try:
+            ignition.ensure_hub()
+        except ignition.StartFailed as failure:
+            sys.exit(f"kiteline: {failure}")
+        self.connect()
+
+    def run(self) -> int:
+        _signal.signal(_signal.SIGINT, self._interrupt)
+        fruitless = 0
+        while fruitless < _MAX_RECONNECTS:
+            before = self._bookmark
+            try:
+                status = self._converse()
+            except ConnectionError:
+                if not self._bookmark:
+                    break
+            else:
+                if status is not None:
+                    return status
+            fruitless = fruitless + 1 if self._bookmark == before else 0
+            self.reach_hub()
+        sys.exit("kiteline: The hub stopped before it answered. See `kiteline list`, and try again.")
+
+    def _converse(self) -> int | None:
+        """The exit status, or None if the hub wants the command sent again."""
+        self._socket.sendall(self._hello())
+        if self._interrupted:
+            self._socket.sendall(wire.frame(wire.INTERRUPT))
+        while True:
+            kind, size = wire.parse_header(self._receive(wire.HEADER_SIZE))
+            fields = wire.parse_fields(self._receive(size))
+            if kind == wire.SHOW:
+                _print(2, fields[1])
+                _print(1, fields[0])
+                self._bookmark = fields[2]
+            elif kind == wire.EXIT:
+                return int(fields[0])
+            elif kind == wire.RECONNECT:
+                return None
+            elif kind != wire.STOP_READING:
+                self._socket.sendall(self._serve(kind, fields))
+
+    def _hello(self) -> bytes:
+        token = os.environb.get(b"KITELINE_TOKEN")
+        if not token:
+            with open(home.OWNER_TOKEN, "rb") as file:
+                token = file.read()
+        return wire.frame(
+            wire.HELLO,
+            home.build().encode() + b" " + os.fsencode(sys.executable),
+            token.strip(),
+            self._invocation,
+            self._bookmark,
+            os.fsencode(self._folder),
+            bytes(map(os.isatty, (0, 1, 2))),
+            b"%d" % (os.get_terminal_size(2).columns if os.isatty(2) else 0),
+            b"".join([os.fsencode(argument) + b"\0" for argument in self._arguments]),
+            b"".join([b"%s=%s\0" % variable for variable in os.environb.items()]),
+        )
+
+    def _receive(self, size: int) -> bytes:
+        parts = []
+        while size:
+            parts.append(self._socket.recv(size))
+            if not parts[-1]:
+                raise ConnectionResetError
+            size -= len(parts[-1])
+        return b"".join(parts)
+
+    def _serve(self, kind: int, fields: list[bytes]) -> bytes:
+        data: bytes | None = b""
+        try:
+            if kind == wire.WRITE_FILE:
+                path = os.path.join(self._folder, os.fsdecode(fields[0]))
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                with open(path, "wb") as file:
+                    file.write(fields[1])
+            elif kind == wire.READ_STDIN:
+                data = self._stdin = self._stdin or sys.stdin.buffer.read()
+            else:
+                data = self._read_keyboard(whole_line=kind == wire.READ_LINE)
+        except OSError as error:
+            return wire.frame(wire.REPLY, (error.strerror or str(error)).encode(), b"")
+        return b"" if data is None else wire.frame(wire.REPLY, b"", data)
+
+    def _read_keyboard(self, *, whole_line: bool) -> bytes | None:
+        """What was typed, or None if the hub spoke first."""
+        import select
+        import termios
+        import tty
+
+        settings = termios.tcgetattr(0)
+        try:
+            if not whole_line:
+                # This also drops what was typed ahead, which must never answer an approval.
+                tty.setcbreak(0)
+            ready, _, _ = select.select([0, self._socket.fileno()], [], [])
+            return os.read(0, 4096) if ready == [0] else None
+        finally:
+            termios.tcsetattr(0, termios.TCSADRAIN, settings)
+
+    def _interrupt(self, *_: object) -> None:
+        if self._interrupted:
+            sys.exit(130)
+        self._interrupted = True
+        try:
+            self._socket.sendall(wire.frame(wire.INTERRUPT))
+        except OSError:
+            return  # It goes to the next hub.
+
+
+def _print(fd: int, data: bytes) -> None:
+    try:
+        while data:
+            data = data[os.write(fd, data) :]
+    except BrokenPipeError:
+        sys.exit(141)
+
+
+def _without_hub(arguments: list[str]) -> None:
+    """Exits if the command is one that should not leave a hub behind."""
+    if arguments[:1] == ["stop"] and not (
+        os.path.isdir(home.RUNNERS) and os.listdir(home.RUNNERS)
+    ):
+        as_json = "--json" in arguments or "json" in arguments
+        print('{"stopped":false}' if as_json else "The hub is not running.")
+        sys.exit(0)
+    if not arguments or not {"-h", "--help", "--version"}.isdisjoint(arguments):
+        from kiteline.doors.cli.commands import print_help
+
+        print_help(arguments)
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    try:
+        folder = os.getcwd()
+    except FileNotFoundError:
+        sys.exit("kiteline: The current folder no longer exists. Change to another one.")
+    try:
+        home.enter()
+        if arguments[:1] == ["serve"] and {"-h", "--help"}.isdisjoint(arguments):
+            from kiteline import ignition
+
+            command = ignition.module_command("kiteline.hub", *arguments)
+            os.execv(command[0], command)
+        relay = Relay(arguments, folder)
+        if not relay.connect():
+            _without_hub(arguments)
+            relay.reach_hub()
+        status = relay.run()
+    except OSError as error:
+        sys.exit(f"kiteline: {error}. Check that KITELINE_HOME ({home.locate()}) is yours to write.")
+    except KeyboardInterrupt:
+        status = 130
+    os._exit(status)  # Nothing is buffered, and tearing the interpreter down takes a millisecond.

@@ -1,0 +1,114 @@
+"""What a call would do, told so that a person can judge it and a grant can match it."""
+
+import difflib
+import os
+from pathlib import Path
+
+from kiteline.runner.calls import Call
+from kiteline.runner.vocabulary import Action, Need
+from kiteline.sandbox import untrusted
+from kiteline.sandbox.guarded import is_guarded
+
+_DIFFED_LINES = 5000  # difflib is quadratic at worst. Past this, the differing middle is shown whole.
+
+
+def describe(call: Call, workspace: str) -> Action:
+    if call.tool != "edit":
+        need = Need(call.tool, call.command or call.url)
+        return Action(call.tool, call.title, [need], call.command, arguments=call.arguments or None)
+    paths = _targets(call, workspace)
+    needs = [
+        Need("edit" if os.path.lexists(os.path.join(workspace, path)) else "write", path)
+        for path in paths
+    ]
+    diff = "".join(unified(path, *texts) for path, texts in rewrites(call, workspace).items())
+    return Action(
+        tool="write" if {need.tool for need in needs} == {"write"} else "edit",
+        title=", ".join(paths) or call.title,
+        needs=needs or [Need("write"), Need("edit")],
+        diff=diff or None,
+        arguments=None if diff else call.arguments or None,
+        # By its name as given too: a guarded name may be a link to a plain one.
+        guarded=any(
+            is_guarded(path.removeprefix(f"{workspace}/")) for path in (*paths, *call.paths)
+        ),
+    )
+
+
+def rewrites(call: Call, workspace: str) -> dict[str, tuple[str | None, str]]:
+    """For each file, its text before and after. Agents send whole files or just the changed part."""
+    edits = [(diff.path, diff.old_text, diff.new_text or "") for diff in call.diffs if diff.path]
+    if not edits and call.paths and isinstance(content := call.arguments.get("content"), str):
+        edits = [(call.paths[0], None, content)]
+    count = -1 if call.arguments.get("replace_all") else 1
+    texts: dict[str, tuple[str | None, str]] = {}
+    for named, old, new in edits:
+        path = _locate(named, workspace)
+        if path in texts:
+            before, current = texts[path]
+        else:
+            # Outside the workspace, the host's file is not the one that the agent sees.
+            before = None if os.path.isabs(path) else untrusted.read_text(Path(workspace, path))
+            current = before or ""
+        if not old:
+            texts[path] = before, current + new if call.arguments.get("mode") == "append" else new
+        elif old in current:
+            texts[path] = before, current.replace(old, new, count)
+        elif path in texts:
+            texts[path] = (before or "") + "\n" + old, current + "\n" + new
+        else:
+            texts[path] = old, new
+    return texts
+
+
+def describe_held(names: list[str], workspace: str, held: Path) -> Action:
+    diffs = []
+    for name in names:
+        label = printable_name(name)
+        diff = unified(label, _shown(Path(workspace, name)), _shown(held / name))
+        diffs.append(diff or f"{label}: its mode or its binary content changes\n")
+    title = printable_name(", ".join(names))
+    return Action("edit", title, needs=[], diff="".join(diffs), guarded=True)
+
+
+def unified(path: str, before: str | None, after: str | None) -> str:
+    """A unified diff. None stands for no file."""
+    if before == after:
+        return ""
+    old, new = (text.splitlines(keepends=True) if text else [] for text in (before, after))
+    header = [
+        f"--- {'/dev/null' if before is None else path}\n",
+        f"+++ {'/dev/null' if after is None else path}\n",
+    ]
+    same = max(0, len(os.path.commonprefix([old, new])) - 3)
+    same_end = max(0, len(os.path.commonprefix([old[same:][::-1], new[same:][::-1]])) - 3)
+    old_middle, new_middle = old[same : len(old) - same_end], new[same : len(new) - same_end]
+    if len(old_middle) + len(new_middle) <= _DIFFED_LINES:
+        lines = list(difflib.unified_diff(old, new))[2:]
+    else:
+        lines = [f"@@ -{same + 1},{len(old_middle)} +{same + 1},{len(new_middle)} @@\n"]
+        lines += [f"-{line}" for line in old_middle] + [f"+{line}" for line in new_middle]
+    return "".join(line if line.endswith("\n") else f"{line}\n" for line in header + lines)
+
+
+def _targets(call: Call, workspace: str) -> list[str]:
+    return list(dict.fromkeys(_locate(path, workspace) for path in call.paths))
+
+
+def _locate(path: str, workspace: str) -> str:
+    """Where a path really leads: relative if that is in the workspace, else absolute."""
+    real = os.path.realpath(os.path.join(workspace, os.path.expanduser(path.replace("\0", ""))))
+    return printable_name(real.removeprefix(f"{workspace}/"))
+
+
+def printable_name(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
+def _shown(path: Path) -> str | None:
+    if path.is_symlink():
+        return f"(a link to {printable_name(os.readlink(path))})"
+    if not path.exists():
+        return None
+    text = untrusted.read_text(path)
+    return "(too large to show)" if text is None else text

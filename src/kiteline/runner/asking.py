@@ -1,0 +1,131 @@
+"""One turn's approvals and questions, from the runner's side. The hub decides; this waits."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kiteline.kernel.jsonrpc import METHOD_NOT_FOUND, RpcError
+from kiteline.runner import acp, actions, questions
+from kiteline.runner.calls import Call
+from kiteline.runner.mail import Answer
+from kiteline.runner.transcript import Transcript
+from kiteline.runner.vocabulary import Action, AnyHappening, Interaction, Notice, Resolved
+from kiteline.sandbox import untrusted
+from kiteline.sandbox.guard import Guard
+
+# Never an "always": the agent would stop asking, and grants are the hub's to keep.
+_OPTION_KINDS = {"allow": "allow_once", "deny": "reject_once", "timeout": "reject_once"}
+
+
+def held_notice(turn: int, names: list[str], held: Path) -> Notice:
+    listed = actions.printable_name(", ".join(names[:10]) + (", …" if names[10:] else ""))
+    message = f"Changes to {listed} were not approved, and are kept in {held.absolute()}"
+    return Notice(turn, "HELD", message)
+
+
+class Asking:
+    def __init__(
+        self,
+        turn: int,
+        workspace: str,
+        transcript: Transcript,
+        emit: Callable[[AnyHappening], None],
+    ) -> None:
+        self._turn = turn
+        self._workspace = workspace
+        self._transcript = transcript
+        self._emit = emit
+        self._open: dict[str, asyncio.Future[Answer]] = {}
+        self._approved_texts: dict[str, str] = {}
+        self.closed = False
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._open)
+
+    def serve(self, method: str, params: Any) -> Awaitable[object]:
+        if method == "session/request_permission":
+            request = msgspec.convert(params, acp.PermissionRequest)
+            call = self._transcript.requested(request.tool_call)
+            action = actions.describe(call, self._workspace)
+            return self._permit(request, call, action, self._approval(action, call.id))
+        if method == "elicitation/create":
+            return self._elicit(msgspec.convert(params, acp.Elicitation))
+        raise RpcError(METHOD_NOT_FOUND, "Method not found")
+
+    def answer(self, answer: Answer) -> None:
+        if (waiter := self._open.pop(answer.id, None)) and not waiter.done():
+            waiter.set_result(answer)
+
+    def withdraw_all(self) -> None:
+        for interaction_id in list(self._open):
+            self._emit(Resolved(self._turn, interaction_id, "cancelled"))
+            self.answer(Answer(interaction_id, "cancelled"))
+
+    async def settle_guarded(self, guard: Guard, held: Path) -> None:
+        """Let changes to guarded files into the workspace, if they are approved."""
+        unapproved = []
+        for name in await asyncio.to_thread(guard.collect, held):
+            approved = self._approved_texts.get(name)
+            if approved is not None and approved == untrusted.read_text(held / name):
+                guard.release(held, name)
+            else:
+                unapproved.append(name)
+        if unapproved:
+            action = actions.describe_held(unapproved, self._workspace, held)
+            if (await self._wait(self._approval(action))).outcome != "allow":
+                self._emit(held_notice(self._turn, unapproved, held))
+                return
+            for name in unapproved:
+                guard.release(held, name)
+        untrusted.remove(held)
+
+    def _approval(self, action: Action, call_id: str | None = None) -> str:
+        details = {"tool_name": action.tool, "call_id": call_id, "action": action}
+        return self._raise(kind="approval", reason=action.title, **details)
+
+    def _raise(self, **fields: Any) -> str:
+        interaction = Interaction(self._turn, f"int-{os.urandom(5).hex()}", **fields)
+        if not self.closed:
+            self._open[interaction.id] = asyncio.get_running_loop().create_future()
+            self._transcript.end_message()
+            self._emit(interaction)
+        return interaction.id
+
+    async def _wait(self, interaction_id: str) -> Answer:
+        if interaction_id not in self._open:
+            return Answer(interaction_id, "cancelled")
+        try:
+            return await self._open[interaction_id]
+        finally:
+            if self._open.pop(interaction_id, None):  # The agent took its request back, or died.
+                self._emit(Resolved(self._turn, interaction_id, "cancelled"))
+
+    async def _permit(
+        self, request: acp.PermissionRequest, call: Call, action: Action, interaction_id: str
+    ) -> object:
+        outcome = (await self._wait(interaction_id)).outcome
+        if outcome != "allow":
+            self._transcript.refused(call)
+        elif action.guarded:
+            for path, (_, text) in actions.rewrites(call, self._workspace).items():
+                self._approved_texts[path] = text
+        return request.outcome(_OPTION_KINDS.get(outcome))
+
+    async def _elicit(self, request: acp.Elicitation) -> object:
+        asked = questions.from_form(request)
+        answer = await self._wait(
+            self._raise(
+                kind="question",
+                reason=request.message,
+                call_id=request.tool_call_id,
+                questions=asked,
+            )
+        )
+        if answer.outcome == "answer":
+            return {"action": "accept", "content": questions.to_content(asked, answer.answers or {})}
+        return {"action": "decline" if answer.outcome == "deny" else "cancel"}

@@ -1,0 +1,87 @@
+"""What the hub and a runner write to each other."""
+
+from typing import Any
+
+from kiteline.kernel.shapes import Shape
+from kiteline.runner.vocabulary import Answers, AnyHappening, Outcome, Reason
+from kiteline.sandbox.plan import Plan
+
+# The files in a runner's folder.
+LAUNCH = "launch.json"
+INBOUND = "inbound.db"
+OUTBOUND = "outbound.db"
+DOORBELL = "doorbell.sock"
+HEARTBEAT = "heartbeat"
+GUARD = "guard"
+
+
+class Dialect(Shape, frozen=True):
+    """How one agent's ACP departs from the plain kind."""
+
+    session_meta: dict[str, Any] = {}
+    mode: str | None = None  # the session mode in which it asks
+    model: str | None = None  # to be chosen through the session's options
+    command_in_title: bool = False
+
+
+class Setup(Shape, frozen=True):
+    """A runner serves turns for as long as they have the same setup."""
+
+    session: int
+    agent: str
+    plan: Plan
+    dialect: Dialect
+
+
+class Launch(Shape, frozen=True):
+    setup: Setup
+    token: str
+    resume: str | None  # the agent's own id for the session
+
+
+class Order(Shape, frozen=True, tag_field="type", tag=str.lower):
+    pass
+
+
+class Prompt(Order, frozen=True):
+    turn: int
+    text: str
+    silence_limit: float
+    held: str  # the folder for changes that wait for approval
+
+
+class Steer(Order, frozen=True):
+    turn: int
+    id: str
+    text: str
+
+
+class Abort(Order, frozen=True):
+    turn: int
+    reason: Reason
+
+
+class Answer(Order, frozen=True):
+    id: str
+    outcome: Outcome
+    answers: Answers | None = None
+
+
+class Stored(Order, frozen=True):
+    """The hub has stored the runner's letters up to here, so they can go."""
+
+    seq: int
+
+
+class Stop(Order, frozen=True):
+    cause: str
+
+
+class Taken(Shape, frozen=True, tag_field="type", tag="taken"):
+    """The acknowledgement: on disk before the runner acts on the orders up to `seq`."""
+
+    seq: int
+
+
+AnyOrder = Prompt | Steer | Abort | Answer | Stored | Stop
+Note = Taken | AnyHappening

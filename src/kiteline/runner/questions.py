@@ -1,0 +1,76 @@
+"""An ACP form as questions, and answers as the form's content."""
+
+from typing import Any
+
+import msgspec
+
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.runner.acp import Elicitation, Property
+from kiteline.runner.vocabulary import Answers, Option, Question
+
+_TYPES = {"integer": int, "number": float}
+_YES_OR_NO = [Option("yes", "true"), Option("no", "false")]
+
+
+def from_form(request: Elicitation) -> list[Question]:
+    form = request.requested_schema
+    return [
+        Question(
+            id=name,
+            question=field.description or field.title or name,
+            type=field.type,
+            options=_options(field.items or field),
+            multi_select=field.type == "array",
+            required=name in (form.required or ()),
+            default=field.default,
+        )
+        for name, field in form.properties.items()
+    ]
+
+
+def to_content(questions: list[Question], answers: Answers) -> dict[str, Any]:
+    """Raises if the answers do not fit."""
+    ids = [question.id for question in questions]
+    if unknown := answers.keys() - ids:
+        raise _misfit(f"There is no question {min(unknown)!r}.", f"There are: {', '.join(ids)}.")
+    content = {}
+    for question in questions:
+        values = [_value(question, text) for text in answers.get(question.id, ())]
+        if len(values) > 1 and not question.multi_select:
+            raise _misfit(f"{question.id!r} takes one answer.", "Give only one.")
+        if values:
+            content[question.id] = values if question.multi_select else values[0]
+        elif question.default is not None:
+            content[question.id] = question.default
+        elif question.required:
+            raise _misfit(f"{question.id!r} needs an answer.", "Give one.")
+    return content
+
+
+def _options(field: Property) -> list[Option]:
+    if field.type == "boolean":
+        return _YES_OR_NO
+    choices = field.one_of or field.any_of or ()
+    titled = [Option(c.title or c.const, c.const, c.description) for c in choices]
+    return titled or [Option(value, value) for value in field.enum or ()]
+
+
+def _value(question: Question, text: str) -> Any:
+    if question.options:
+        typed = text.strip().casefold()
+        matches = [o for o in question.options if o.value == text]
+        matches += [o for o in question.options if typed in (o.value.casefold(), o.label.casefold())]
+        if not matches:
+            labels = ", ".join(option.label for option in question.options)
+            raise _misfit(f"{text!r} is no answer to {question.id!r}.", f"Choose from: {labels}.")
+        return matches[0].value == "true" if question.type == "boolean" else matches[0].value
+    if question.type not in _TYPES:
+        return text
+    try:
+        return msgspec.json.decode(text, type=_TYPES[question.type])
+    except msgspec.DecodeError:
+        raise _misfit(f"{text!r} is no answer to {question.id!r}.", f"Give a {question.type}.") from None
+
+
+def _misfit(message: str, remedy: str) -> KitelineError:
+    return KitelineError(Code.BAD_PARAMS, message, remedy)

@@ -1,0 +1,112 @@
+"""Turns one turn's ACP updates into happenings. No I/O.
+
+However an agent repeats or omits updates, each call yields one `tool_call` and one `tool_result`.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from kiteline.runner import acp
+from kiteline.runner.calls import Call
+from kiteline.runner.mail import Dialect
+from kiteline.runner.vocabulary import (
+    AnyHappening,
+    Planned,
+    Text,
+    TextDelta,
+    Thinking,
+    ThinkingDelta,
+    ToolCall,
+    ToolResult,
+)
+
+_SPEECH = "agent_message_chunk"
+_THOUGHT = "agent_thought_chunk"
+
+
+class Transcript:
+    def __init__(self, turn: int, dialect: Dialect, emit: Callable[[AnyHappening], None]) -> None:
+        self._turn = turn
+        self._dialect = dialect
+        self._emit = emit
+        self._open: dict[str, Call] = {}
+        self._announced: set[str] = set()
+        self._closed: set[str] = set()
+        self._message: tuple[str, str | None] = (_SPEECH, None)
+        self._fragments: list[str] = []
+        self._said: list[str] = []
+
+    def take(self, update: dict[str, Any]) -> None:
+        with suppress(msgspec.ValidationError):  # A malformed update is not worth the turn.
+            kind = update.get("sessionUpdate")
+            if kind in (_SPEECH, _THOUGHT):
+                chunk = msgspec.convert(update, acp.Chunk)
+                if self._message != (kind, chunk.message_id):
+                    self.end_message()
+                    self._message = (kind, chunk.message_id)
+                self._fragments.append(chunk.content.as_text())
+            elif kind in ("tool_call", "tool_call_update"):
+                self._advance(msgspec.convert(update, acp.ToolUpdate))
+            elif kind == "plan":
+                self.end_message()
+                self._emit(Planned(self._turn, msgspec.convert(update, acp.PlanUpdate).entries))
+
+    def flush(self) -> None:
+        """Pass on the fragments so far. Those that arrived together go as one."""
+        if text := "".join(self._fragments):
+            self._said.append(text)
+            self._emit((TextDelta if self._message[0] == _SPEECH else ThinkingDelta)(self._turn, text))
+        self._fragments.clear()
+
+    def end_message(self) -> None:
+        self.flush()
+        if text := "".join(self._said):
+            self._said.clear()
+            self._emit((Text if self._message[0] == _SPEECH else Thinking)(self._turn, text))
+
+    def requested(self, update: acp.ToolUpdate) -> Call:
+        """The call that a permission request is about, with all that is known of it."""
+        self._closed.discard(update.tool_call_id)  # Some models use an id again.
+        call = self._merge(update)
+        self._announce(call)
+        return call
+
+    def refused(self, call: Call) -> None:
+        self._close(call, ok=False, text="Not allowed.")
+
+    def end(self) -> None:
+        self.end_message()
+        for call in list(self._open.values()):
+            self._close(call, ok=False, text="The call did not finish.")
+
+    def _advance(self, update: acp.ToolUpdate) -> None:
+        if update.tool_call_id in self._closed:
+            return
+        call = self._merge(update)
+        if call.is_over:
+            self._close(call, ok=call.status == "completed", text=call.output)
+        elif call.status == "in_progress" and (call.arguments or call.paths):
+            self._announce(call)
+
+    def _merge(self, update: acp.ToolUpdate) -> Call:
+        call_id = update.tool_call_id
+        call = self._open.setdefault(call_id, Call(call_id, self._dialect))
+        call.merge(update)
+        return call
+
+    def _announce(self, call: Call) -> None:
+        self.end_message()
+        if call.id not in self._announced:
+            self._announced.add(call.id)
+            title = call.paths[0] if call.tool in ("read", "edit") and call.paths else call.title
+            self._emit(ToolCall(self._turn, call.id, call.tool, title, call.arguments))
+
+    def _close(self, call: Call, *, ok: bool, text: str) -> None:
+        if self._open.pop(call.id, None):
+            self._announce(call)
+            self._announced.discard(call.id)
+            self._closed.add(call.id)
+            self._emit(ToolResult(self._turn, call.id, ok, text))

@@ -1,0 +1,47 @@
+"""A runner's agent, sandbox and guard, kept from one turn to the next."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+
+from kiteline.runner import mail
+from kiteline.runner.agent import Agent
+from kiteline.sandbox.guard import Guard
+from kiteline.sandbox.link import Channel
+from kiteline.sandbox.running import Sandbox
+
+
+class Workplace:
+    def __init__(
+        self, launch: mail.Launch, folder: Path, on_connection: Callable[[Channel], object]
+    ) -> None:
+        self.setup = launch.setup
+        self.session_id = launch.resume
+        self.agent: Agent | None = None
+        plan = launch.setup.plan
+        guarded = plan.isolated and not plan.read_only
+        self.guard = Guard(plan.workspace, folder / mail.GUARD) if guarded else None
+        self._token = launch.token
+        self._on_connection = on_connection
+
+    async def warm_agent(self) -> Agent | None:
+        """The last turn's agent, if it can serve the next."""
+        agent = self.agent
+        if not (agent and agent.alive and agent.session_id):
+            return None
+        if self.guard and await asyncio.to_thread(self.guard.is_stale):
+            return None
+        agent.sandbox.resume_leftovers()
+        return agent
+
+    async def new_agent(self) -> Agent:
+        await self.close()
+        guards = await asyncio.to_thread(self.guard.arm) if self.guard else []
+        sandbox = Sandbox(self.setup.plan, self._token, guards, self._on_connection)
+        self.agent = Agent(self.setup, sandbox)
+        return self.agent
+
+    async def close(self) -> None:
+        if self.agent:
+            await self.agent.stop()
+            self.agent = None

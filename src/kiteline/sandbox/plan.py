@@ -1,0 +1,45 @@
+"""All that decides what a sandbox is. A turn that needs another plan gets another sandbox."""
+
+import os
+import sys
+from pathlib import Path
+
+from kiteline.kernel.shapes import Shape
+
+# In a plan's command, variables and files, these stand for the gateway's URL and the agent's token.
+GATEWAY = "{gateway}"
+TOKEN = "{token}"
+
+PYTHON = os.path.realpath(sys.executable)
+PACKAGE = Path(__file__).resolve().parents[1]
+INNER_LIBRARY = "/run/kiteline/lib"
+
+
+class Mount(Shape, frozen=True):
+    source: str
+    target: str
+    writable: bool = False
+
+
+class Plan(Shape, frozen=True):
+    command: list[str]
+    env: dict[str, str]
+    workspace: str
+    home: str  # a folder of the hub's, which an isolated agent sees at its HOME
+    isolated: bool
+    read_only: bool = False
+    files: dict[str, str] = {}  # settings in its home, which it cannot change
+    mounts: tuple[Mount, ...] = ()
+    hidden: tuple[str, ...] = ()  # paths under the mounts that it must not see
+
+
+def inner_command(module: str, *, isolated: bool) -> list[str]:
+    """Runs the `main` of a module of ours that needs nothing but the standard library."""
+    library = INNER_LIBRARY if isolated else str(PACKAGE.parent)
+    start = f"import sys; sys.path.append({library!r}); from {module} import main; main()"
+    return [PYTHON, "-I", "-S", "-c", start]
+
+
+def is_within(path: str, folder: str) -> bool:
+    """For absolute, normalised paths."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")

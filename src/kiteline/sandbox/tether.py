@@ -1,0 +1,121 @@
+"""The first process in a sandbox: `tether PORT COMMAND...`.
+
+It starts the agent, and carries the agent's stdio and its connections to PORT over its own stdio.
+When the agent ends, or the runner does, it ends all that the agent started. Standard library only.
+"""
+
+import _socket
+import os
+import select
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from kiteline.sandbox.link import MAX_CHANNELS, Link
+from kiteline.sandbox.processes import descendants, signal_each
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class SelectReactor:
+    """asyncio would triple this process's start-up time and double its memory."""
+
+    def __init__(self) -> None:
+        self._readers: dict[int, Callable[[], object]] = {}
+        self._writers: dict[int, Callable[[], object]] = {}
+
+    def add_reader(self, fd: int, callback: Callable[[], object], /) -> None:
+        self._readers[fd] = callback
+
+    def add_writer(self, fd: int, callback: Callable[[], object], /) -> None:
+        self._writers[fd] = callback
+
+    def remove_reader(self, fd: int, /) -> None:
+        self._readers.pop(fd, None)
+
+    def remove_writer(self, fd: int, /) -> None:
+        self._writers.pop(fd, None)
+
+    def step(self) -> None:
+        readable, writable, _ = select.select(self._readers, self._writers, [])
+        for ready, callbacks in ((readable, self._readers), (writable, self._writers)):
+            for fd in ready:
+                if fd in callbacks:
+                    callbacks[fd]()
+
+
+class Tether:
+    def __init__(self, port: int, command: list[str]) -> None:
+        self._reactor = SelectReactor()
+        self._link = Link(self._reactor, 0, 1, on_open=lambda channel: None)
+        self._status: int | None = None
+
+        self._listener = _socket.socket()
+        self._listener.bind(("127.0.0.1", port))
+        self._listener.listen(MAX_CHANNELS)
+        self._reactor.add_reader(self._listener.fileno(), self._accept)
+
+        self._wakeup, ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        self._reactor.add_reader(self._wakeup, self._reap)
+
+        (its_stdin, to_agent), (from_agent, its_stdout) = os.pipe(), os.pipe()
+        self._agent = os.posix_spawnp(
+            command[0],
+            command,
+            os.environ,
+            file_actions=[(os.POSIX_SPAWN_DUP2, its_stdin, 0), (os.POSIX_SPAWN_DUP2, its_stdout, 1)],
+            setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # Python ignores these.
+        )
+        os.close(its_stdin)
+        os.close(its_stdout)
+        self._link.stdio.attach(from_agent, to_agent)
+
+    def run(self) -> int:
+        link = self._link
+        try:
+            while not link.closed and self._status is None:
+                self._reactor.step()
+        finally:
+            _end_descendants()
+        while not link.closed and not (link.stdio.exhausted and link.flushed):
+            self._reactor.step()
+        return self._status or 0
+
+    def _accept(self) -> None:
+        fd, _ = self._listener._accept()  # type: ignore[attr-defined]
+        if len(self._link.channels) < MAX_CHANNELS:
+            self._link.open().attach_socket(fd)
+        else:
+            os.close(fd)
+
+    def _reap(self) -> None:
+        os.read(self._wakeup, 4096)
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._agent:
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    self._status = code if code >= 0 else 128 - code
+
+
+def _end_descendants() -> None:
+    with suppress(ChildProcessError):
+        while True:
+            signal_each(descendants(os.getpid()), signal.SIGKILL)
+            os.wait()
+
+
+def main() -> None:
+    if os.getpid() != 1:  # With no PID namespace, orphans come here only on request.
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        tether = Tether(int(sys.argv[1]), sys.argv[2:])
+    except OSError as error:
+        print(f"Cannot run {sys.argv[2]}: {error.strerror}", file=sys.stderr)
+        sys.exit(127)
+    sys.exit(tether.run())

@@ -1,0 +1,73 @@
+"""Working from outside in a folder that an agent can write, and so can have filled with links."""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@contextmanager
+def reach(root: str, relative: str, *, clear: bool = False) -> Iterator[Path]:
+    """A path to `relative` that passes through no link. Missing folders on the way are made.
+
+    A link or file on the way raises NotADirectoryError, or with `clear` is replaced by a folder.
+    """
+    *folders, name = relative.split("/")
+    fd = os.open(root, os.O_PATH | os.O_DIRECTORY)
+    try:
+        for folder in folders:
+            if clear:
+                with suppress(FileNotFoundError, IsADirectoryError):
+                    os.unlink(folder, dir_fd=fd)
+            with suppress(FileExistsError):
+                os.mkdir(folder, dir_fd=fd)
+                os.chmod(folder, 0o755, dir_fd=fd)  # The hub's own umask is not for a workspace.
+            fd, parent = os.open(folder, _FOLDER, dir_fd=fd), fd
+            os.close(parent)
+        yield Path(f"/proc/self/fd/{fd}", name)
+    finally:
+        os.close(fd)
+
+
+def is_folder(path: Path | str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def unlock(folder: Path | str) -> None:
+    """Give the owner back the rights to a folder that an agent, running as them, took away."""
+    if is_folder(folder) and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        os.chmod(folder, os.stat(folder).st_mode | stat.S_IRWXU)
+
+
+def unlock_tree(path: Path | str) -> None:
+    unlock(path)
+    for parent, folders, _ in os.walk(path) if is_folder(path) else ():
+        for folder in folders:
+            unlock(os.path.join(parent, folder))
+
+
+def remove(path: Path | str) -> None:
+    if is_folder(path):
+        unlock_tree(path)
+        shutil.rmtree(path)
+    else:
+        Path(path).unlink(missing_ok=True)
+
+
+def read_text(path: Path | str, limit: int = 1 << 20) -> str | None:
+    """The text of a regular file of at most `limit` bytes, else None."""
+    try:
+        fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except (OSError, ValueError):
+        return None
+    try:
+        status = os.fstat(fd)
+        if stat.S_ISREG(status.st_mode) and status.st_size <= limit:
+            return os.read(fd, limit).decode(errors="replace")
+        return None
+    finally:
+        os.close(fd)

@@ -1,0 +1,138 @@
+"""Which of the host's files a sandbox gets, beside its workspace.
+
+The user's toolchains are there, read-only, so that their tests run. Nothing else of their home is.
+"""
+
+import functools
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.sandbox import untrusted
+from kiteline.sandbox.bubblewrap import SYSTEM_FOLDERS
+from kiteline.sandbox.plan import Mount, is_within
+
+# Under the home folder. Not all of ~/.cargo, ~/.m2 or ~/.gradle, as those hold credentials too.
+_TOOLCHAINS = (
+    *(".pyenv", ".local/share/uv/python", ".local/share/uv/tools", ".local/pipx/venvs"),
+    *(".local/share/pipx/venvs", ".local/share/virtualenvs", ".cache/pypoetry/virtualenvs"),
+    *(".virtualenvs", "miniconda3", "miniforge3", "anaconda3", "micromamba"),
+    *(".nvm", ".volta", ".local/share/fnm", ".bun/bin", ".deno/bin"),
+    *(".rustup", ".cargo/bin", ".cargo/registry", "go/pkg/mod", ".rbenv", ".ghcup"),
+    *(".sdkman/candidates", ".m2/repository", ".asdf", ".tool-versions", ".local/share/mise"),
+)
+_CREDENTIALS = (".ssh", ".gnupg", ".aws", ".kube", ".docker", ".azure", ".config/gcloud")
+_NEVER_A_WORKSPACE = ("/proc", "/sys", "/dev", "/etc", "/run/kiteline")
+
+
+def check_workspace(folder: str, *, roots: Iterable[str], home: str, state: str) -> str:
+    """The real path of `folder`, if an agent may work there."""
+
+    def refusal(reason: str, remedy: str = "Work in a project's own folder.") -> KitelineError:
+        return KitelineError(Code.CWD_NOT_ALLOWED, f"The workspace {real} {reason}.", remedy)
+
+    real = os.path.realpath(folder)
+    if not os.path.isdir(real):
+        raise refusal("is not a folder", "Check --cwd.")
+    if is_within(home, real):
+        raise refusal("contains your home folder")
+    if is_within(state, real) or is_within(real, state):
+        raise refusal(f"overlaps the hub's state, {state}", "Use another, or move KITELINE_HOME.")
+    if any(is_within(system, real) for system in SYSTEM_FOLDERS) or any(
+        is_within(real, system) for system in _NEVER_A_WORKSPACE
+    ):
+        raise refusal("is a system folder")
+    if any(is_within(os.path.join(home, c), real) for c in _CREDENTIALS) or any(
+        is_within(real, os.path.join(home, c)) for c in _CREDENTIALS
+    ):
+        raise refusal("holds credentials")
+    allowed = [os.path.realpath(os.path.expanduser(root)) for root in roots]
+    if not any(is_within(real, root) for root in allowed):
+        raise refusal(
+            f"is outside the allowed roots ({', '.join(allowed)})",
+            "Add it to workspace_roots in config.toml.",
+        )
+    return real
+
+
+def toolchains(home: str, search_path: Iterable[str], workspace: str) -> Iterator[str]:
+    """Well-known toolchains, and the folders on PATH with the installations they belong to."""
+    for name in _TOOLCHAINS:
+        yield os.path.join(home, name)
+    for folder in search_path:
+        # A link in the workspace is the agent's to change, so it must not decide on a mount.
+        if not is_within(os.path.normpath(folder), workspace):
+            yield folder
+            yield installation_of(folder)
+
+
+def installation_of(path: str) -> str:
+    """The folder that a program, or a folder of programs, needs in order to run."""
+    real = os.path.realpath(path)
+    packages, found, _ = f"{real}/".partition("/node_modules/")
+    if found:
+        return f"{packages}/node_modules"
+    programs = real if os.path.isdir(real) else os.path.dirname(real)
+    prefix, name = os.path.split(programs)
+    if name == "bin":
+        if any(os.path.exists(f"{prefix}/{m}") for m in ("pyvenv.cfg", "conda-meta", "VERSION")):
+            return prefix
+        if os.path.isdir(f"{prefix}/lib/node_modules"):
+            return f"{prefix}/lib/node_modules"
+    return real
+
+
+def repository_of(workspace: str) -> list[str]:
+    """For a linked git worktree, the repository that it belongs to, so that git can read it."""
+    pointer = (untrusted.read_text(f"{workspace}/.git") or "").removeprefix("gitdir:").strip()
+    entry = Path(workspace, pointer).resolve()
+    # The repository has to point back, or a crafted `.git` file could mount any repository.
+    claimed = (untrusted.read_text(entry / "gitdir") or "").strip()
+    if pointer and entry.parent.name == "worktrees" and claimed == f"{workspace}/.git":
+        return [str(entry.parents[1])]
+    return []
+
+
+def read_only_mounts(
+    paths: Iterable[str], *, workspace: str, home: str, state: str
+) -> tuple[Mount, ...]:
+    """Mounts for those of `paths` that exist, are not visible already, and give nothing away."""
+    covered = [*SYSTEM_FOLDERS, workspace, state]
+    mounts = []
+    for path in sorted({os.path.normpath(path) for path in paths}):
+        if any(is_within(path, folder) for folder in covered) or not os.path.exists(path):
+            continue
+        real = os.path.realpath(path)
+        if not (is_within(home, real) or is_within(real, state) or real == "/tmp"):
+            mounts.append(Mount(real, path))
+            covered.append(path)
+    return tuple(mounts)
+
+
+def hidden_paths(mounts: Iterable[Mount], *, home: str, state: str) -> tuple[str, ...]:
+    """What has to be covered, since a folder that the sandbox gets contains it."""
+    private = [state, *(os.path.join(home, name) for name in _CREDENTIALS)]
+    system = [Mount(folder, folder) for folder in SYSTEM_FOLDERS]
+    exposed = {
+        mount.target + path.removeprefix(mount.source)
+        for mount in (*system, *mounts)
+        for path in private
+        if is_within(path, mount.source)
+        # The agent's own home already covers a home that lies in a system folder.
+        and not (is_within(home, mount.source) and is_within(path, home))
+    }
+    return (*sorted(exposed), *_private_to_root())
+
+
+@functools.cache
+def _private_to_root() -> list[str]:
+    """A sandbox has its user's rights to files, and root's reach /etc/shadow and the host's keys."""
+    found = []
+    for parent, folders, files in os.walk("/etc") if os.geteuid() == 0 else ():
+        for name in (*folders, *files):
+            if not os.lstat(f"{parent}/{name}").st_mode & stat.S_IROTH:
+                found.append(f"{parent}/{name}")
+                folders[:] = [folder for folder in folders if folder != name]
+    return found

@@ -1,0 +1,1 @@
+"""The database: transactions, group commits and migrations. Features keep their own tables."""

@@ -1,0 +1,104 @@
+"""The hub's database.
+
+Work is a plain function of a transaction. All the writes that arrive in one pass of the event loop
+share one commit, so the disk syncs once for all of them and nobody waits for a timer. A write
+changes nothing in memory except through `after_commit`, as it may be rolled back.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+metadata = sa.MetaData()
+
+# SQLite numbers rows by itself only if the key's type is spelled INTEGER.
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+class Transaction:
+    def __init__(self, connection: sa.Connection) -> None:
+        self.connection = connection
+        self.execute = connection.execute
+        self.effects: list[Callable[[], object]] = []
+
+    def after_commit(self, effect: Callable[[], object]) -> None:
+        self.effects.append(effect)
+
+
+Job = tuple[Callable[[Transaction], Any], asyncio.Future[Any]]
+
+
+class Store:
+    def __init__(self, path: str) -> None:
+        # Transactions are begun and ended here, in SQL: the driver's own guesses break savepoints.
+        self._engine = sa.create_engine(
+            sa.URL.create("sqlite", database=path),
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+        )
+        self._connection = self._engine.connect()
+        self._sql = self._connection.connection.cursor().execute
+        self._jobs: list[Job] = []
+        for setting in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            self._connection.exec_driver_sql(f"PRAGMA {setting}")
+
+    async def read(self, query: Callable[[Transaction], T]) -> T:
+        return query(Transaction(self._connection))
+
+    def write(self, change: Callable[[Transaction], T]) -> asyncio.Future[T]:
+        """Queue a change. Changes apply in the order of these calls, awaited or not."""
+        loop = asyncio.get_running_loop()
+        if not self._jobs:
+            loop.call_soon(self._commit)
+        result: asyncio.Future[T] = loop.create_future()
+        self._jobs.append((change, result))
+        return result
+
+    def close(self) -> None:
+        while self._jobs:
+            self._commit()
+        self._connection.close()
+        self._engine.dispose()
+
+    def _commit(self) -> None:
+        jobs, self._jobs = self._jobs, []
+        if not jobs:
+            return
+        try:
+            self._sql("BEGIN IMMEDIATE")
+            outcomes = [self._attempt(change) for change, _ in jobs]
+            self._sql("COMMIT")
+        except Exception as error:
+            self._connection.connection.rollback()
+            outcomes = [(error, [])] * len(jobs)
+        for (_, result), (outcome, effects) in zip(jobs, outcomes, strict=True):
+            for effect in effects:
+                try:
+                    effect()
+                except Exception:
+                    log.exception("An effect of a committed change failed")
+            if result.cancelled():
+                continue
+            if isinstance(outcome, Exception):
+                result.set_exception(outcome)
+            else:
+                result.set_result(outcome)
+
+    def _attempt(
+        self, change: Callable[[Transaction], object]
+    ) -> tuple[object, list[Callable[[], object]]]:
+        transaction = Transaction(self._connection)
+        self._sql("SAVEPOINT change")
+        try:
+            outcome = change(transaction), transaction.effects
+        except Exception as error:
+            self._sql("ROLLBACK TO change")
+            outcome = error, []
+        self._sql("RELEASE change")
+        return outcome

@@ -1,0 +1,1 @@
+"""Conversations, turns, interactions and reports."""

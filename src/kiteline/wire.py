@@ -1,0 +1,41 @@
+"""Frames between the command and the hub: a kind, a size, then fields that each have a size.
+
+The command imports this, so this imports nothing.
+"""
+
+# From the command.
+HELLO = 1  # build, token, invocation id, bookmark, folder, terminals, columns, arguments, variables
+REPLY = 2  # "" or why the request failed, then the data
+INTERRUPT = 3
+
+# From the hub.
+SHOW = 11  # stdout, stderr, bookmark: one frame, so that output and its bookmark cannot part
+EXIT = 12  # status
+READ_STDIN = 13
+WRITE_FILE = 14  # path, data
+READ_KEY = 15
+READ_LINE = 16
+STOP_READING = 17
+RECONNECT = 18  # nothing was done: the hub is restarting as the command's newer build
+
+HEADER_SIZE = 5
+
+
+def frame(kind: int, *fields: bytes) -> bytes:
+    body = b"".join([len(field).to_bytes(4) + field for field in fields])
+    return bytes([kind]) + len(body).to_bytes(4) + body
+
+
+def parse_header(header: bytes) -> tuple[int, int]:
+    """The kind of the frame, and the size of its body."""
+    return header[0], int.from_bytes(header[1:])
+
+
+def parse_fields(body: bytes) -> list[bytes]:
+    fields = []
+    end = 0
+    while end < len(body):
+        start = end + 4
+        end = start + int.from_bytes(body[end:start])
+        fields.append(body[start:end])
+    return fields
