@@ -59,7 +59,9 @@ class Relay:
                     return status
             fruitless = fruitless + 1 if self._bookmark == before else 0
             self.reach_hub()
-        sys.exit("kiteline: The hub stopped before it answered. See `kiteline list`, and try again.")
+        sys.exit(
+            "kiteline: The hub stopped before it answered. See `kiteline list`, and try again."
+        )
 
     def _converse(self) -> int | None:
         """The exit status, or None if the hub wants the command sent again."""
@@ -159,9 +161,7 @@ def _print(fd: int, data: bytes) -> None:
 
 def _without_hub(arguments: list[str]) -> None:
     """Exits if the command is one that should not leave a hub behind."""
-    if arguments[:1] == ["stop"] and not (
-        os.path.isdir(home.RUNNERS) and os.listdir(home.RUNNERS)
-    ):
+    if arguments[:1] == ["stop"] and not (os.path.isdir(home.RUNNERS) and os.listdir(home.RUNNERS)):
         as_json = "--json" in arguments or "json" in arguments
         print('{"stopped":false}' if as_json else "The hub is not running.")
         sys.exit(0)
@@ -190,7 +190,9 @@ def main() -> None:
             relay.reach_hub()
         status = relay.run()
     except OSError as error:
-        sys.exit(f"kiteline: {error}. Check that KITELINE_HOME ({home.locate()}) is yours to write.")
+        sys.exit(
+            f"kiteline: {error}. Check that KITELINE_HOME ({home.locate()}) is yours to write."
+        )
     except KeyboardInterrupt:
         status = 130
     os._exit(status)  # Nothing is buffered, and tearing the interpreter down takes a millisecond.

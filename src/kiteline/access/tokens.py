@@ -25,16 +25,14 @@ tokens = sa.Table(
     sa.Column("created_at", sa.BigInteger, nullable=False),
 )
 
-_HOLDER = sa.select(tokens.c["name", "role"]).where(tokens.c.digest == sa.bindparam("digest"))
-
 Name = Annotated[str, Meta(pattern=r"\A[\w.@-]{1,64}\Z")]
 
 
-class Issued(Shape):
+class Issued(Shape, frozen=True):
     token: str
 
 
-class Revoked(Shape):
+class Revoked(Shape, frozen=True):
     revoked: int
 
 
@@ -44,17 +42,16 @@ def _digest(token: str) -> str:
 
 def issue(tx: Transaction, holder: Caller) -> str:
     token = f"kt_{secrets.token_hex(32)}"
-    row = {"digest": _digest(token), "name": holder.name, "role": holder.role, "created_at": now()}
-    tx.execute(tokens.insert(), row)
+    tx.insert(tokens, digest=_digest(token), name=holder.name, role=holder.role, created_at=now())
     return token
 
 
 def revoke(tx: Transaction, name: str) -> int:
-    return tx.execute(tokens.delete().where(tokens.c.name == name)).rowcount
+    return tx.delete(tokens, name=name)
 
 
 def holder_of(tx: Transaction, token: str) -> Caller | None:
-    row = tx.execute(_HOLDER, {"digest": _digest(token)}).first()
+    row = tx.find(tokens, digest=_digest(token))
     return Caller(row.name, Role(row.role)) if row else None
 
 

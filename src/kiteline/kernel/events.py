@@ -44,7 +44,7 @@ _NEWEST = sa.select(sa.func.max(events.c.seq))
 _HORIZON = sa.select(sa.func.max(horizons.c.seq))
 _TOPIC_HORIZON = _HORIZON.where(horizons.c.topic == sa.bindparam("topic"))
 _ALL = (
-    sa.select(events.c["seq", "time", "topic", "name"], sa.type_coerce(events.c.data, sa.Text))
+    sa.select(*events.c["seq", "time", "topic", "name"], sa.type_coerce(events.c.data, sa.Text))
     .where(events.c.seq > sa.bindparam("since"))
     .order_by(events.c.seq)
     .limit(sa.bindparam("limit"))
@@ -52,7 +52,7 @@ _ALL = (
 _OF_TOPIC = _ALL.where(events.c.topic == sa.bindparam("topic"))
 
 
-class Event(Shape):
+class Event(Shape, frozen=True):
     seq: int
     time: int
     topic: str = msgspec.field(name="conversationKey")
@@ -91,8 +91,8 @@ def read(
     page: list[Event] = []
     size = 0
     with tx.execute(query, {"since": since, "limit": limit, "topic": topic}) as rows:
-        for seq, time, its_topic, name, data in rows:
-            page.append(Event(seq, time, its_topic, name, msgspec.Raw(data)))
+        for *head, data in rows:
+            page.append(Event(*head, data=msgspec.Raw(data)))
             size += len(data)
             if size > _PAGE_BYTES:
                 return page, True
@@ -111,7 +111,7 @@ def last_seq(tx: Transaction) -> int:
 
 def prune(tx: Transaction, *, before: int, keep_after: int | None) -> bool:
     """Drop a batch of the events older than `before`, up to seq `keep_after`. True if any went."""
-    oldest = sa.select(events.c["seq", "time", "topic"]).order_by(events.c.seq)
+    oldest = sa.select(*events.c["seq", "time", "topic"]).order_by(events.c.seq)
     newest_dropped: dict[str, int] = {}
     for seq, time, topic in tx.execute(oldest.limit(_PRUNED_AT_ONCE)).all():
         if time >= before or (keep_after is not None and seq > keep_after):

@@ -9,7 +9,9 @@ from kiteline.runner.vocabulary import Action, Need
 from kiteline.sandbox import untrusted
 from kiteline.sandbox.guarded import is_guarded
 
-_DIFFED_LINES = 5000  # difflib is quadratic at worst. Past this, the differing middle is shown whole.
+_DIFFED_LINES = (
+    5000  # difflib is quadratic at worst. Past this, the differing middle is shown whole.
+)
 
 
 def describe(call: Call, workspace: str) -> Action:

@@ -127,5 +127,8 @@ class Asking:
             )
         )
         if answer.outcome == "answer":
-            return {"action": "accept", "content": questions.to_content(asked, answer.answers or {})}
+            return {
+                "action": "accept",
+                "content": questions.to_content(asked, answer.answers or {}),
+            }
         return {"action": "decline" if answer.outcome == "deny" else "cancel"}

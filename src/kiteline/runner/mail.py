@@ -12,6 +12,7 @@ INBOUND = "inbound.db"
 OUTBOUND = "outbound.db"
 DOORBELL = "doorbell.sock"
 HEARTBEAT = "heartbeat"
+STDERR = "stderr"
 GUARD = "guard"
 
 
@@ -27,7 +28,7 @@ class Dialect(Shape, frozen=True):
 class Setup(Shape, frozen=True):
     """A runner serves turns for as long as they have the same setup."""
 
-    session: int
+    session: str
     agent: str
     plan: Plan
     dialect: Dialect

@@ -59,7 +59,9 @@ def _value(question: Question, text: str) -> Any:
     if question.options:
         typed = text.strip().casefold()
         matches = [o for o in question.options if o.value == text]
-        matches += [o for o in question.options if typed in (o.value.casefold(), o.label.casefold())]
+        matches += [
+            o for o in question.options if typed in (o.value.casefold(), o.label.casefold())
+        ]
         if not matches:
             labels = ", ".join(option.label for option in question.options)
             raise _misfit(f"{text!r} is no answer to {question.id!r}.", f"Choose from: {labels}.")
@@ -69,7 +71,9 @@ def _value(question: Question, text: str) -> Any:
     try:
         return msgspec.json.decode(text, type=_TYPES[question.type])
     except msgspec.DecodeError:
-        raise _misfit(f"{text!r} is no answer to {question.id!r}.", f"Give a {question.type}.") from None
+        raise _misfit(
+            f"{text!r} is no answer to {question.id!r}.", f"Give a {question.type}."
+        ) from None
 
 
 def _misfit(message: str, remedy: str) -> KitelineError:

@@ -58,7 +58,9 @@ class Transcript:
         """Pass on the fragments so far. Those that arrived together go as one."""
         if text := "".join(self._fragments):
             self._said.append(text)
-            self._emit((TextDelta if self._message[0] == _SPEECH else ThinkingDelta)(self._turn, text))
+            self._emit(
+                (TextDelta if self._message[0] == _SPEECH else ThinkingDelta)(self._turn, text)
+            )
         self._fragments.clear()
 
     def end_message(self) -> None:

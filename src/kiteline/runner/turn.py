@@ -124,7 +124,9 @@ class Turn:
         except RpcError as error:
             return self._failure("error", f"{self._name}: {error}")
         except TimeoutError:
-            return self._failure("error", f"{self._name} did not start. Does it speak ACP on stdio?")
+            return self._failure(
+                "error", f"{self._name} did not start. Does it speak ACP on stdio?"
+            )
         except (OSError, KitelineError) as error:
             return Reason("error", f"{self._name} could not be started: {error}")
 
@@ -183,7 +185,9 @@ class Turn:
         agent = self._workplace.agent
         injected = self._exchange and agent and agent.can_steer and await agent.inject(order.text)
         self._transcript.end_message()
-        self._emit(Steered(order.turn, order.id, order.text, "native" if injected else self._add(order)))
+        self._emit(
+            Steered(order.turn, order.id, order.text, "native" if injected else self._add(order))
+        )
 
     def _add(self, order: mail.Steer) -> SteerMode:
         """Make a correction part of the next prompt."""

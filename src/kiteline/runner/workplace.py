@@ -21,6 +21,7 @@ class Workplace:
         plan = launch.setup.plan
         guarded = plan.isolated and not plan.read_only
         self.guard = Guard(plan.workspace, folder / mail.GUARD) if guarded else None
+        self._stderr_file = folder / mail.STDERR
         self._token = launch.token
         self._on_connection = on_connection
 
@@ -29,7 +30,7 @@ class Workplace:
         agent = self.agent
         if not (agent and agent.alive and agent.session_id):
             return None
-        if self.guard and await asyncio.to_thread(self.guard.is_stale):
+        if self.guard is not None and await asyncio.to_thread(self.guard.is_stale):
             return None
         agent.sandbox.resume_leftovers()
         return agent
@@ -37,7 +38,9 @@ class Workplace:
     async def new_agent(self) -> Agent:
         await self.close()
         guards = await asyncio.to_thread(self.guard.arm) if self.guard else []
-        sandbox = Sandbox(self.setup.plan, self._token, guards, self._on_connection)
+        sandbox = Sandbox(
+            self.setup.plan, self._token, guards, self._stderr_file, self._on_connection
+        )
         self.agent = Agent(self.setup, sandbox)
         return self.agent
 

@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from kiteline.sandbox import bubblewrap, untrusted
 from kiteline.sandbox.link import Channel, Link
@@ -32,6 +34,7 @@ class Sandbox:
         plan: Plan,
         token: str,
         guards: Sequence[Mount],
+        stderr_file: Path,
         on_connection: Callable[[Channel], object],
     ) -> None:
         port = _PORT if plan.isolated else _free_port()
@@ -71,6 +74,7 @@ class Sandbox:
         self._link.stdio.attach_socket(joined.detach())
         self._isolated = plan.isolated
         self._stderr = b""
+        self._stderr_file = stderr_file
         self._silent = asyncio.Event()
         self._loop.add_reader(errors, self._read_stderr, errors)
         self._own: set[int] = set()
@@ -109,6 +113,8 @@ class Sandbox:
     def _read_stderr(self, fd: int) -> None:
         if data := os.read(fd, 1 << 16):
             self._stderr = (self._stderr + data)[-_STDERR_KEPT:]
+            with suppress(OSError):  # For the hub to quote, should this process die.
+                self._stderr_file.write_bytes(self._stderr)
         else:
             self._loop.remove_reader(fd)
             os.close(fd)

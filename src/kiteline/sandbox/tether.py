@@ -67,7 +67,10 @@ class Tether:
             command[0],
             command,
             os.environ,
-            file_actions=[(os.POSIX_SPAWN_DUP2, its_stdin, 0), (os.POSIX_SPAWN_DUP2, its_stdout, 1)],
+            file_actions=[
+                (os.POSIX_SPAWN_DUP2, its_stdin, 0),
+                (os.POSIX_SPAWN_DUP2, its_stdout, 1),
+            ],
             setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # Python ignores these.
         )
         os.close(its_stdin)

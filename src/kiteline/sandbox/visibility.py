@@ -4,6 +4,7 @@ The user's toolchains are there, read-only, so that their tests run. Nothing els
 """
 
 import functools
+import glob
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,13 @@ _TOOLCHAINS = (
     *(".nvm", ".volta", ".local/share/fnm", ".bun/bin", ".deno/bin"),
     *(".rustup", ".cargo/bin", ".cargo/registry", "go/pkg/mod", ".rbenv", ".ghcup"),
     *(".sdkman/candidates", ".m2/repository", ".asdf", ".tool-versions", ".local/share/mise"),
+)
+_MARKS_OF_AN_INSTALLATION = (
+    "pyvenv.cfg",
+    "conda-meta",
+    "lib/python3*/os.py",
+    "pkg/tool",
+    "release",
 )
 _CREDENTIALS = (".ssh", ".gnupg", ".aws", ".kube", ".docker", ".azure", ".config/gcloud")
 _NEVER_A_WORKSPACE = ("/proc", "/sys", "/dev", "/etc", "/run/kiteline")
@@ -66,6 +74,8 @@ def toolchains(home: str, search_path: Iterable[str], workspace: str) -> Iterato
         if not is_within(os.path.normpath(folder), workspace):
             yield folder
             yield installation_of(folder)
+            if os.path.islink(python := f"{folder}/python3"):  # as in a virtual environment
+                yield installation_of(python)
 
 
 def installation_of(path: str) -> str:
@@ -77,7 +87,7 @@ def installation_of(path: str) -> str:
     programs = real if os.path.isdir(real) else os.path.dirname(real)
     prefix, name = os.path.split(programs)
     if name == "bin":
-        if any(os.path.exists(f"{prefix}/{m}") for m in ("pyvenv.cfg", "conda-meta", "VERSION")):
+        if any(glob.glob(mark, root_dir=prefix) for mark in _MARKS_OF_AN_INSTALLATION):
             return prefix
         if os.path.isdir(f"{prefix}/lib/node_modules"):
             return f"{prefix}/lib/node_modules"

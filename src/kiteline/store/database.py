@@ -6,13 +6,15 @@ changes nothing in memory except through `after_commit`, as it may be rolled bac
 """
 
 import asyncio
+import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 T = TypeVar("T")
+Row = sa.Row[*tuple[Any, ...]]
 
 log = logging.getLogger(__name__)
 metadata = sa.MetaData()
@@ -29,6 +31,38 @@ class Transaction:
 
     def after_commit(self, effect: Callable[[], object]) -> None:
         self.effects.append(effect)
+
+    def find(self, table: sa.Table, /, **where: object) -> Row | None:
+        return self.execute(_statement(sa.select, table, *where), _bound(where)).first()
+
+    def find_all(self, table: sa.Table, /, **where: object) -> Sequence[Row]:
+        return self.execute(_statement(sa.select, table, *where), _bound(where)).all()
+
+    def get(self, table: sa.Table, /, **where: object) -> Row:
+        """A row that must exist."""
+        return self.execute(_statement(sa.select, table, *where), _bound(where)).one()
+
+    def insert(self, table: sa.Table, /, **values: object) -> None:
+        self.execute(_statement(sa.insert, table), values)
+
+    def update(self, table: sa.Table, where: Mapping[str, object], /, **values: object) -> None:
+        self.execute(_statement(sa.update, table, *where), _bound(where) | values)
+
+    def delete(self, table: sa.Table, /, **where: object) -> int:
+        return self.execute(_statement(sa.delete, table, *where), _bound(where)).rowcount
+
+
+@functools.cache
+def _statement(verb: Callable[[sa.Table], Any], table: sa.Table, *where: str) -> Any:
+    """Building a statement takes several times as long as running it, so each is built once."""
+    statement = verb(table)
+    for name in where:
+        statement = statement.where(table.c[name] == sa.bindparam(f"is_{name}"))
+    return statement
+
+
+def _bound(where: Mapping[str, object]) -> dict[str, object]:
+    return {f"is_{name}": value for name, value in where.items()}
 
 
 Job = tuple[Callable[[Transaction], Any], asyncio.Future[Any]]

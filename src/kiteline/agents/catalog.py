@@ -1,0 +1,198 @@
+"""Which agents there are, where their programs lie, and fetching those that are missing."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from kiteline import home
+from kiteline.agents.presets import EVERY_GRANT, PRESETS, Preset
+from kiteline.config import AgentConfig, Config, ConfigFile, GrantKind, ProviderName
+from kiteline.egress.providers import PROVIDERS
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.operations import operation
+from kiteline.kernel.roles import Caller, Role
+from kiteline.kernel.shapes import Shape
+from kiteline.kernel.subprocesses import run
+from kiteline.sandbox import untrusted
+from kiteline.sandbox.visibility import installation_of
+
+SHELL = "shell"
+
+Environment = Annotated[dict[str, str], Meta(description="The variables of the caller's shell.")]
+
+# All that npm gets of the caller's shell.
+_FOR_NPM = re.compile(r"PATH|HOME|npm_config_.*|NODE_EXTRA_CA_CERTS|\w*_proxy", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    preset: Preset | None
+    config: AgentConfig
+
+    @property
+    def enforces(self) -> list[GrantKind]:
+        if self.config.enforces is not None:
+            return self.config.enforces
+        return list(self.preset.enforces if self.preset else EVERY_GRANT)
+
+    @property
+    def folder(self) -> Path:
+        """Where `agents install` puts it."""
+        return Path(home.AGENTS, self.name).absolute()
+
+    def program(self, shell: Mapping[str, str]) -> str | None:
+        path = os.pathsep.join(search_path(shell))
+        if self.config.command:
+            return shutil.which(os.path.expanduser(self.config.command[0]), path=path)
+        if self.preset is None:
+            return shutil.which("bash", path=path)
+        found = shutil.which(self.preset.executable, path=f"{self.folder}/node_modules/.bin:{path}")
+        if found and self.preset.binary:
+            beside = Path(installation_of(found)).glob(self.preset.binary)
+            return min(map(str, beside), key=len, default=found)
+        return found
+
+    def require_program(self, shell: Mapping[str, str]) -> str:
+        if program := self.program(shell):
+            return program
+        if self.config.command:
+            needed, remedy = self.config.command[0], "Correct its command in config.toml."
+        elif self.preset:
+            needed, remedy = self.preset.executable, f"Run: kiteline agents install {self.name}"
+        else:
+            needed, remedy = "bash", "Install it."
+        message = f"{self.name} needs `{needed}`, which is not installed."
+        raise KitelineError(Code.UNAVAILABLE, message, remedy)
+
+    def missing_key(self, providers: Iterable[ProviderName]) -> KitelineError:
+        variables = " or ".join(PROVIDERS[name].variables[0].key for name in providers)
+        message = f"{self.name} has no key for its model."
+        return KitelineError(Code.UNAVAILABLE, message, f"Set {variables} in your shell.")
+
+
+class AgentStatus(Shape, frozen=True):
+    name: str
+    installed: bool
+    program: str | None
+    enforces: list[GrantKind]
+
+
+class AgentList(Shape, frozen=True):
+    agents: list[AgentStatus]
+
+
+def shell_of(caller: Caller, env: dict[str, str] | None) -> Mapping[str, str]:
+    """A shell's variables decide on mounts and keys, so only an admin's are heeded."""
+    return env if env is not None and caller.has(Role.ADMIN) else os.environ
+
+
+def search_path(shell: Mapping[str, str]) -> list[str]:
+    folders = [*shell.get("PATH", "").split(os.pathsep), "/usr/local/bin", "/usr/bin", "/bin"]
+    return list(dict.fromkeys(filter(os.path.isabs, folders)))
+
+
+def entries(config: Config) -> dict[str, Entry]:
+    found = {}
+    for name in dict.fromkeys([*PRESETS, SHELL, *config.agents]):
+        found[name] = Entry(name, PRESETS.get(name), config.agents.get(name, AgentConfig()))
+        if not (name in PRESETS or name == SHELL or found[name].config.command):
+            raise KitelineError(
+                Code.BAD_CONFIG,
+                f"[agents.{name}] in config.toml has no command.",
+                f"Give it one, or name a preset: {', '.join(PRESETS)}.",
+            )
+    return found
+
+
+def choose(config: Config, name: str | None, shell: Mapping[str, str]) -> Entry:
+    known = entries(config)
+    name = name or config.default_agent
+    if name is None:
+        installed = [preset for preset in PRESETS if known[preset].program(shell)]
+        if len(installed) == 1:
+            return known[installed[0]]
+        choices = ", ".join(dict.fromkeys([*installed, *config.agents, SHELL]))
+        raise KitelineError(
+            Code.BAD_PARAMS,
+            f"Which agent? The choices are: {choices}.",
+            "Pass --agent, or set default_agent in config.toml. `kiteline agents` lists more.",
+        )
+    if entry := known.get(name) or known.get(name.lower()):
+        return entry
+    raise KitelineError(
+        Code.BAD_PARAMS, f"There is no agent {name!r}.", f"There are: {', '.join(known)}."
+    )
+
+
+async def check_node(entry: Entry, shell: Mapping[str, str]) -> None:
+    needed = entry.preset.node if entry.preset else ()
+    node = shutil.which("node", path=os.pathsep.join(search_path(shell)))
+    version = (
+        (await run([node, "--version"], env={"HOME": os.path.expanduser("~")})).output.strip()
+        if node
+        else "none"
+    )
+    if tuple(map(int, re.findall(r"\d+", version))) < needed:
+        raise KitelineError(
+            Code.UNAVAILABLE,
+            f"{entry.name} needs Node.js {'.'.join(map(str, needed))} or later; PATH has {version}.",
+            "Install a newer one from https://nodejs.org.",
+        )
+
+
+class Catalog:
+    def __init__(self, config: ConfigFile) -> None:
+        self._config = config
+
+    @operation("agents.list", Role.VIEWER)
+    async def list_agents(self, caller: Caller, *, env: Environment | None = None) -> AgentList:
+        """List the agents, whether each is installed, and which grants it can enforce."""
+        shell = shell_of(caller, env)
+        return AgentList([_status(entry, shell) for entry in entries(self._config.load()).values()])
+
+    @operation("agents.install", Role.ADMIN)
+    async def install(
+        self, caller: Caller, *, name: str, env: Environment | None = None
+    ) -> AgentStatus:
+        """Fetch an agent and its ACP adapter with npm, running no install script."""
+        shell = shell_of(caller, env)
+        entry = choose(self._config.load(), name, shell)
+        if entry.preset is None:
+            message = f"{name} is not a preset, so there is nothing to fetch."
+            raise KitelineError(Code.BAD_PARAMS, message, f"The presets: {', '.join(PRESETS)}.")
+        await check_node(entry, shell)
+        npm = shutil.which("npm", path=os.pathsep.join(search_path(shell)))
+        if npm is None:
+            raise KitelineError(Code.UNAVAILABLE, "npm is not on PATH.", "Install Node.js.")
+        # Beside the old one until it is whole, so that a failure leaves a working agent.
+        draft = entry.folder.with_name(f".{entry.name}-{os.urandom(4).hex()}")
+        draft.mkdir(parents=True)
+        try:
+            options = ["--ignore-scripts", "--no-fund", "--no-audit", "--loglevel=error"]
+            result = await run(
+                [npm, "install", *options, "--prefix", str(draft), entry.preset.package],
+                env={name: value for name, value in shell.items() if _FOR_NPM.fullmatch(name)},
+            )
+            if result.status:
+                raise KitelineError(
+                    Code.UNAVAILABLE,
+                    f"npm could not install {entry.preset.package}:\n{result.output[-2000:]}",
+                    f"If you install it yourself, Kiteline finds `{entry.preset.executable}` on PATH.",
+                )
+            untrusted.remove(entry.folder)
+            draft.rename(entry.folder)
+        finally:
+            untrusted.remove(draft)
+        return _status(entry, shell)
+
+
+def _status(entry: Entry, shell: Mapping[str, str]) -> AgentStatus:
+    program = entry.program(shell)
+    return AgentStatus(entry.name, program is not None, program, entry.enforces)

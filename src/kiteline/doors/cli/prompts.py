@@ -1,0 +1,77 @@
+"""Asking the person at the terminal."""
+
+from typing import Any
+
+from kiteline.doors.cli import text, views
+from kiteline.doors.cli.terminal import Terminal
+from kiteline.kernel.errors import KitelineError
+from kiteline.runner import questions
+from kiteline.runner.vocabulary import Interaction, Question
+from kiteline.tasks import grants
+
+Response = dict[str, Any]
+
+_ALLOW: Response = {"decision": "allow"}
+_DENY: Response = {"decision": "deny"}
+
+
+class Declined(Exception):
+    pass
+
+
+async def ask(terminal: Terminal, asked: Interaction) -> Response:
+    """The parameters of the response."""
+    terminal.err(views.request(asked, terminal.paint))
+    if not asked.questions:
+        return await _approve(terminal, asked)
+    try:
+        while True:
+            answers = {q.id: await _answer(terminal, q) for q in asked.questions}
+            terminal.err("[y] send  [e] edit  [n] decline ")
+            key = await _key(terminal, "yen")
+            if key != "e":
+                return {"decision": "answer", "answers": answers} if key == "y" else _DENY
+    except Declined:
+        return _DENY
+
+
+async def _approve(terminal: Terminal, asked: Interaction) -> Response:
+    always = grants.for_always(asked.action) if asked.action else []
+    choices = {"y": _ALLOW, "n": _DENY}
+    offer = ""
+    if always:
+        choices["a"] = _ALLOW | {"always": True}
+        what = "this command" if always[0].exact else ", ".join(map(str, always))
+        offer = f"  [a] always in this conversation ({text.one_line(what)})"
+    terminal.err(terminal.paint(f"[y] allow{offer}  [n] deny ", bold=True))
+    return choices[await _key(terminal, "".join(choices))]
+
+
+async def _key(terminal: Terminal, offered: str) -> str:
+    while True:
+        key = (await terminal.read_key()).lower()
+        if key in ("", "\x04", "\x1b"):  # end of input, or Escape
+            key = "n"
+        if len(key) == 1 and key in offered:
+            terminal.err(f"{key}\n")
+            return key
+
+
+async def _answer(terminal: Terminal, question: Question) -> list[str]:
+    terminal.err(views.question(question))
+    numbered = {str(n): option.value for n, option in enumerate(question.options, 1)}
+    hint = "several, with commas" if question.multi_select else "one" if numbered else "text"
+    while True:
+        terminal.err(f"  ({hint}{'' if question.required else '; Enter skips'}) > ")
+        line = await terminal.read_line()
+        if not line:
+            terminal.err("\n")
+            raise Declined
+        typed = [part.strip() for part in (line.split(",") if question.multi_select else [line])]
+        answer = [numbered.get(part, part) for part in typed if part]
+        try:
+            questions.to_content([question], {question.id: answer})
+        except KitelineError as error:
+            terminal.err(f"  {text.inert(str(error))}\n")
+        else:
+            return answer

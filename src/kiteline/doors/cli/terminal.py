@@ -1,0 +1,142 @@
+"""The far end of a command: its output, its keyboard and its files, all reached through the relay."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from kiteline import wire
+from kiteline.doors.cli.text import Paint
+from kiteline.kernel.errors import Code, KitelineError
+
+MAX_FRAME = 16 << 20
+
+
+class Hello(NamedTuple):
+    build: tuple[int, ...]
+    python: str
+    token: str
+    invocation: str
+    bookmark: str
+    folder: str
+    is_terminal: tuple[bool, ...]  # stdin, stdout, stderr
+    columns: int
+    arguments: list[str]
+    env: dict[str, str]
+
+
+def parse_build(build: str) -> tuple[int, ...]:
+    return tuple(map(int, build.split(".")))
+
+
+class Terminal:
+    def __init__(
+        self, hello: Hello, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self.hello = hello
+        self.bookmark = hello.bookmark
+        self.on_interrupt: Callable[[], object] | None = None
+        has_keyboard, self.shows_results, self.shows_progress = hello.is_terminal
+        self.interactive = has_keyboard and self.shows_progress
+        self.animated = self.shows_progress and hello.env.get("TERM") != "dumb"
+        colours = not hello.env.get("NO_COLOR") and hello.env.get("TERM") != "dumb"
+        self.paint_out = Paint(colours and self.shows_results)
+        self.paint = Paint(colours and self.shows_progress)
+        self._reader = reader
+        self._writer = writer
+        self._out: list[bytes] = []
+        self._err: list[bytes] = []
+        self._reply: asyncio.Future[list[bytes]] | None = None
+
+    @classmethod
+    async def greet(cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> "Terminal":
+        _, fields = await _read_frame(reader)
+        build, token, invocation, bookmark, folder, terminals, columns, arguments, env = (
+            field.decode(errors="replace") for field in fields
+        )
+        build, _, python = build.partition(" ")
+        hello = Hello(
+            parse_build(build),
+            python,
+            token,
+            invocation,
+            bookmark,
+            folder,
+            tuple(flag != "\0" for flag in terminals),
+            int(columns) or 100,
+            arguments.split("\0")[:-1],
+            dict(variable.partition("=")[::2] for variable in env.split("\0")[:-1]),
+        )
+        return cls(hello, reader, writer)
+
+    def out(self, text: str) -> None:
+        self._out.append(text.encode(errors="replace"))
+
+    def out_json(self, value: object) -> None:
+        self._out.append(msgspec.json.encode(value) + b"\n")
+
+    def err(self, text: str) -> None:
+        self._err.append(text.encode(errors="replace"))
+
+    async def flush(self) -> None:
+        self.send()
+        await self._writer.drain()
+
+    def send(self, kind: int | None = None, *fields: bytes) -> None:
+        """What has been printed, and then one more frame, in one write."""
+        shown = (b"".join(self._out), b"".join(self._err), self.bookmark.encode())
+        self._out, self._err = [], []
+        if not self._writer.is_closing():
+            last = wire.frame(kind, *fields) if kind else b""
+            self._writer.write(wire.frame(wire.SHOW, *shown) + last)
+
+    async def read_stdin(self) -> str:
+        data = await self._request("Standard input", wire.READ_STDIN)
+        try:
+            return data.decode("utf-8-sig").replace("\r\n", "\n")
+        except UnicodeDecodeError:
+            message = "Standard input is not UTF-8."
+            raise KitelineError(Code.BAD_PARAMS, message, "Save it as UTF-8.") from None
+
+    async def read_key(self) -> str:
+        """Empty if the terminal has gone."""
+        return (await self._request("The terminal", wire.READ_KEY)).decode(errors="replace")
+
+    async def read_line(self) -> str:
+        return (await self._request("The terminal", wire.READ_LINE)).decode(errors="replace")
+
+    async def write_file(self, path: str, data: bytes) -> None:
+        await self._request(path, wire.WRITE_FILE, os.fsencode(path), data)
+
+    async def listen(self) -> None:
+        """Returns when the command has gone, or has been interrupted with nobody to handle that."""
+        while True:
+            kind, fields = await _read_frame(self._reader)
+            if kind == wire.REPLY and self._reply and not self._reply.done():
+                self._reply.set_result(fields)
+            elif kind == wire.INTERRUPT:
+                if self.on_interrupt is None:
+                    return
+                self.on_interrupt()
+
+    async def _request(self, subject: str, kind: int, *fields: bytes) -> bytes:
+        self._reply = asyncio.get_running_loop().create_future()
+        self.send(kind, *fields)
+        try:
+            failure, data = await self._reply
+        except asyncio.CancelledError:
+            self.send(wire.STOP_READING)
+            raise
+        if failure:
+            message = f"{subject}: {failure.decode()}."
+            raise KitelineError(Code.UNAVAILABLE, message, "Check it, and try again.")
+        return data
+
+
+async def _read_frame(reader: asyncio.StreamReader) -> tuple[int, list[bytes]]:
+    kind, size = wire.parse_header(await reader.readexactly(wire.HEADER_SIZE))
+    if size > MAX_FRAME:
+        raise ConnectionAbortedError
+    return kind, wire.parse_fields(await reader.readexactly(size))

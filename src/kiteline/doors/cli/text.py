@@ -1,0 +1,60 @@
+"""Text for a terminal. What users and agents wrote can never act on it."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+# Control characters, and those that are invisible or reorder their neighbours.
+_ACTIVE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff"
+    "\U000e0000-\U000e007f]"
+)
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def inert(text: str) -> str:
+    """Shows each active character as an escape, so that nothing is hidden either."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def prose(text: str) -> str:
+    return inert(text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 120) -> str:
+    line = inert(" ".join(text[: 4 * width].split()))
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def indent(text: str, margin: str = "  ") -> str:
+    return "".join(f"{margin}{line}\n" for line in text.removesuffix("\n").split("\n"))
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    cells = [[one_line(str(cell), 300) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells)
+
+
+def duration(milliseconds: float) -> str:
+    seconds = max(0, milliseconds) / 1000
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+class Paint:
+    """Colours text, or leaves it alone."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+
+    def __call__(self, text: str, colour: str | None = None, **style: Any) -> str:
+        return click.style(text, fg=colour, **style) if self._enabled else text
+
+    def diff(self, text: str) -> str:
+        lines = inert(text).removesuffix("\n").split("\n")
+        return "\n".join(self(line, _DIFF_COLOURS.get(line[:1])) for line in lines)

@@ -1,0 +1,204 @@
+"""The results of operations, for people to read."""
+
+import os
+import shlex
+
+import msgspec
+
+from kiteline.agents.catalog import AgentList, AgentStatus
+from kiteline.doors.cli import text
+from kiteline.doors.cli.text import Paint, one_line
+from kiteline.kernel.shapes import now
+from kiteline.runner.vocabulary import Interaction, Question, Reason, ToolCall, ToolResult
+from kiteline.system.doctor import Diagnosis
+from kiteline.system.lifecycle import Status, Stopped
+from kiteline.tasks.control import AbortResult, CloseResult, SteerResult
+from kiteline.tasks.interactions import Responded
+from kiteline.tasks.reports import Report
+from kiteline.tasks.submission import Receipt
+from kiteline.tasks.watching import Listing
+
+STEER_MODES = {
+    "native": "the agent took it into its running turn",
+    "restarted": "the agent was cancelled, and continues with the correction",
+    "queued": "the turn had not begun, so it was added to the task",
+    "too_late": "the turn had already ended",
+}
+_VERBS = {"bash": "run", "write": "create", "edit": "change", "fetch": "fetch"}
+
+
+def status(hub: Status) -> str:
+    return text.table(
+        [
+            ("hub", f"{hub.url}, pid {hub.pid}, up {text.duration(now() - hub.started_at)}"),
+            ("version", hub.version),
+            ("state", hub.home),
+            ("turns", f"{hub.running} running, {hub.queued} queued"),
+            ("waiting", f"{hub.waiting} for an answer"),
+            ("agents", f"{hub.runners} live"),
+        ]
+    )
+
+
+def stopped(result: Stopped) -> str:
+    lines = ["Stopped the hub."]
+    if result.interrupted:
+        lines.append(f"Running turns interrupted: {result.interrupted}.")
+    if result.queued:
+        lines.append(f"Queued turns that run when it next starts: {result.queued}.")
+    return " ".join(lines) + "\n"
+
+
+def diagnosis(result: Diagnosis) -> str:
+    return "".join(
+        text.inert(f"{check.status:8} {check.name:9} {check.detail}\n")
+        + (text.indent(check.remedy, " " * 19) if check.remedy else "")
+        for check in result.checks
+    )
+
+
+def agents(result: AgentList) -> str:
+    rows = [
+        (
+            agent.name,
+            ", ".join(agent.enforces) or "only '*'",
+            agent.program or "not installed",
+        )
+        for agent in result.agents
+    ]
+    return text.table([("AGENT", "CAN ENFORCE", "PROGRAM"), *rows])
+
+
+def installed(agent: AgentStatus) -> str:
+    return (
+        f"Installed {agent.name}. Try: kiteline run --agent {agent.name} 'describe this project'\n"
+    )
+
+
+def listing(result: Listing) -> str:
+    if not result.conversations:
+        return "No conversations. Start one with `kiteline run`.\n"
+    rows = [
+        (
+            row.conversation_key,
+            row.status + (f" (+{row.queued})" if row.queued else ""),
+            row.agent,
+            row.turn,
+            row.last_reason or "-",
+            f"{text.duration(now() - row.updated_at)} ago",
+            row.cwd,
+        )
+        for row in result.conversations
+    ]
+    header = ("CONVERSATION", "STATUS", "AGENT", "TURNS", "LAST", "UPDATED", "FOLDER")
+    return text.table([header, *rows]) + ("There are more: raise --limit.\n" * result.more)
+
+
+def receipt(result: Receipt) -> str:
+    key = text.inert(shlex.quote(result.conversation_key))
+    return f"Submitted turn {result.turn}. Follow it with: kiteline watch --conversation {key}\n"
+
+
+def steered(result: SteerResult) -> str:
+    return f"Steered turn {result.turn} ({result.mode}): {STEER_MODES[result.mode]}.\n"
+
+
+def aborted(result: AbortResult) -> str:
+    return f"Aborted turn {result.turn}.\n" if result.aborted else "No turn was running.\n"
+
+
+def closed(result: CloseResult) -> str:
+    turns = ", ".join(map(str, result.aborted_turns))
+    return (
+        f"Closed {one_line(result.conversation_key, 200)}.{turns and f' Aborted turns: {turns}.'}\n"
+    )
+
+
+def responded(result: Responded) -> str:
+    return f"{result.interaction_id}: {result.decision}\n"
+
+
+def ending(reason: Reason) -> str:
+    lines = f"{reason.kind}: {reason.message}" if reason.message else reason.kind
+    if reason.stderr:
+        lines += f"\nThe agent's last stderr:\n{text.indent(reason.stderr).rstrip()}"
+    return text.prose(lines)
+
+
+def cost(report: Report) -> str:
+    parts = [text.duration(report.ended_at - (report.started_at or report.ended_at))]
+    usage = report.usage
+    if read := usage.input_tokens + usage.cached_read_tokens + usage.cached_write_tokens:
+        parts.append(f"{read:,} tokens in, {usage.output_tokens:,} out")
+    return ", ".join(parts)
+
+
+def report(turn: Report) -> str:
+    sandbox = "" if turn.sandboxed else ", with no sandbox"
+    head = f"Turn {turn.turn} of {turn.conversation_key} ({turn.agent}{sandbox}; {cost(turn)})"
+    succeeded = {e.call_id for e in turn.trajectory if isinstance(e, ToolResult) and e.ok}
+    sections = {
+        "Task": [one_line(turn.task, 200)],
+        "Tool calls": [
+            f"{'ok    ' if call.call_id in succeeded else 'failed'} {call_line(call, turn.cwd)}"
+            for call in turn.trajectory
+            if isinstance(call, ToolCall)
+        ],
+        "Approvals and questions": [
+            one_line(f"{asked.outcome} ({asked.by or asked.why or 'withdrawn'}): {asked.reason}")
+            for asked in turn.approvals + turn.questions
+        ],
+        "Steers": [one_line(f"{steer.mode}: {steer.text}") for steer in turn.steers],
+        "Notices": [text.prose(notice.message) for notice in turn.notices],
+        "Text": [text.prose(turn.text)] if turn.text else [],
+    }
+    return f"{text.inert(head)}: {ending(turn.reason)}\n" + "".join(
+        f"\n{title}:\n" + "".join(map(text.indent, lines))
+        for title, lines in sections.items()
+        if lines
+    )
+
+
+def call_line(call: ToolCall, workspace: str, width: int = 120) -> str:
+    title = call.title if call.name == "bash" else call.title.removeprefix(workspace + os.sep)
+    return one_line(call.name if title == call.name else f"{call.name} {title}", width)
+
+
+def request(asked: Interaction, paint: Paint) -> str:
+    """All of it, and exactly: this is what a person says yes to."""
+    action = asked.action
+    if action is None:
+        return paint("The agent asks:\n", bold=True) + text.indent(text.prose(asked.reason))
+    wish = _VERBS.get(action.tool) or f"use {one_line(action.tool)}"
+    body = text.inert(action.command or action.title)
+    if action.diff:
+        body += f"\n{paint.diff(action.diff)}"
+    details = dict(action.arguments or {})
+    if action.command:
+        details = {k: v for k, v in details.items() if k not in ("command", "description")}
+    if details:
+        body += "\n" + paint(text.inert(msgspec.json.encode(details).decode()), dim=True)
+    warning = "Your own tools would run this file, so it needs an approval of its own.\n"
+    return (
+        paint(f"The agent wants to {wish}:", "yellow", bold=True)
+        + f"\n{text.indent(body, '  │ ')}"
+        + (warning if action.guarded else "")
+    )
+
+
+def question(asked: Question) -> str:
+    options = [
+        f"{number}. {option.label}" + (f": {option.description}" if option.description else "")
+        for number, option in enumerate(asked.options, 1)
+    ]
+    lines = [f"{asked.id}: {asked.question}", *(f"  {option}" for option in options)]
+    return text.indent(text.prose("\n".join(lines)))
+
+
+def how_to_respond(asked: Interaction) -> str:
+    if asked.action:
+        return f"Answer with: kiteline respond {asked.id} allow   (or deny)\n"
+    answer = f"--answer {shlex.quote(f'{asked.questions[0].id}=…')}" if asked.questions else "allow"
+    return "".join(map(question, asked.questions)) + text.inert(
+        f"Answer with: kiteline respond {asked.id} {answer}   (or deny)\n"
+    )

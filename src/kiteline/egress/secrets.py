@@ -1,0 +1,95 @@
+"""The encrypted store. A secret is filed under the origin that it came with, and goes to no other.
+
+The key is a file beside the database, so a copy of the database alone gives nothing away.
+"""
+
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from kiteline.config import ProviderName
+from kiteline.egress import providers
+from kiteline.egress.providers import Credential
+from kiteline.kernel.shapes import now
+from kiteline.store.database import Store, Transaction, metadata
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
+
+T = TypeVar("T")
+
+secrets = sa.Table(
+    "secrets",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("origin", sa.Text, primary_key=True),
+    sa.Column("sealed", sa.Text, nullable=False),
+    sa.Column("updated_at", sa.BigInteger, nullable=False),
+)
+
+_NEWEST_FIRST = sa.select(*secrets.c["name", "sealed"]).order_by(secrets.c.updated_at.desc())
+
+
+class Secrets:
+    def __init__(self, store: Store, key_file: Path) -> None:
+        self._store = store
+        self._key_file = key_file
+
+    def seal(self, value: object) -> str:
+        return self._cipher.encrypt(msgspec.json.encode(value)).decode()
+
+    def unseal(self, sealed: str, shape: type[T]) -> T | None:
+        """None if it was sealed with a key that has since been deleted."""
+        from cryptography.fernet import InvalidToken
+
+        try:
+            return msgspec.json.decode(self._cipher.decrypt(sealed), type=shape)
+        except InvalidToken:
+            return None
+
+    async def credentials(
+        self, names: tuple[ProviderName, ...], env: Mapping[str, str]
+    ) -> providers.Routes:
+        """For each provider, what `env` says or else what was last stored. Those in `env` first."""
+        rows = await self._store.read(lambda tx: tx.execute(_NEWEST_FIRST).all())
+        current: providers.Routes = {}
+        remembered: providers.Routes = {}
+        for name in names:
+            sealed = [row.sealed for row in rows if row.name == _name(name)]
+            stored = [known for s in sealed if (known := self.unseal(s, Credential))]
+            if given := providers.from_environment(name, env):
+                same = next((known for known in stored if known.origin == given.origin), None)
+                if same and not given.key:
+                    given = msgspec.structs.replace(same, url=given.url)
+                current[name] = given
+                if stored[:1] != [given]:
+                    await self._store.write(functools.partial(self._keep, name, given))
+            elif stored:
+                remembered[name] = stored[0]
+        return current | remembered
+
+    def _keep(self, provider: ProviderName, credential: Credential, tx: Transaction) -> None:
+        place = {"name": _name(provider), "origin": credential.origin}
+        tx.delete(secrets, **place)
+        tx.insert(secrets, **place, sealed=self.seal(credential), updated_at=now())
+
+    @functools.cached_property
+    def _cipher(self) -> "Fernet":
+        from cryptography.fernet import Fernet
+
+        if not self._key_file.exists():
+            draft = self._key_file.with_suffix(".new")
+            with draft.open("wb", buffering=0) as file:
+                file.write(Fernet.generate_key())
+                os.fsync(file.fileno())
+            draft.replace(self._key_file)
+        return Fernet(self._key_file.read_bytes())
+
+
+def _name(provider: ProviderName) -> str:
+    return f"model/{provider}"

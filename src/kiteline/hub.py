@@ -1,0 +1,186 @@
+"""The hub: the one place where the parts are wired together.
+
+`python -m kiteline.hub serve|background [START_LOCK [OUTCOME]]`, from inside the state folder. The
+last two are descriptors, as `ignition` passes them.
+"""
+
+import asyncio
+import gc
+import logging
+import os
+import resource
+import signal
+import socket
+import sqlite3
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+import sqlalchemy as sa
+import uvloop
+from aiohttp import web
+
+from kiteline import home, ignition
+from kiteline.access.tokens import Access
+from kiteline.agents.catalog import Catalog
+from kiteline.agents.planning import Planner
+from kiteline.config import ConfigFile
+from kiteline.doors import http
+from kiteline.doors.cli.server import CommandDoor
+from kiteline.egress.gateway import Gateway
+from kiteline.egress.secrets import Secrets
+from kiteline.kernel.background import Background
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.events import Journal
+from kiteline.kernel.operations import Kernel
+from kiteline.store import schema
+from kiteline.store.database import Store
+from kiteline.system import tenure
+from kiteline.system.doctor import Doctor
+from kiteline.system.lifecycle import Exit, Lifecycle
+from kiteline.tasks import retention
+from kiteline.tasks.control import Control
+from kiteline.tasks.interactions import Interactions
+from kiteline.tasks.model_use import ModelUse
+from kiteline.tasks.post import Post
+from kiteline.tasks.records import Recorder
+from kiteline.tasks.submission import Submission
+from kiteline.tasks.supervision import Supervisor
+from kiteline.tasks.watching import Watching
+
+
+class Hub:
+    def __init__(self, store: Store, port: socket.socket, *, foreground: bool) -> None:
+        self._store = store
+        self._port = port
+        self._config = config = ConfigFile(Path(home.CONFIG).absolute())
+        self._access = Access(store)
+        self._chores = Background()
+
+        journal, post = Journal(), Post()
+        recorder = Recorder(journal)
+        secrets = Secrets(store, Path(home.SECRET_KEY))
+        planner = Planner(secrets)
+        watching = Watching(store, journal)
+        self._interactions = interactions = Interactions(store, config, recorder, post)
+        self._supervisor = supervisor = Supervisor(store, config, recorder, post, interactions)
+        self._gateway = Gateway(self._access, ModelUse(store, secrets, recorder))
+        url = f"http://127.0.0.1:{port.getsockname()[1]}"
+        self.lifecycle = Lifecycle(store, url, foreground=foreground)
+
+        self.kernel = Kernel()
+        self.kernel.host(
+            self._access,
+            self.lifecycle,
+            interactions,
+            watching,
+            Catalog(config),
+            Control(store, recorder, post, supervisor, watching),
+            Doctor(config, planner, secrets),
+            Submission(store, config, planner, recorder, supervisor.dispatcher, interactions),
+        )
+        self.commands = CommandDoor(self.kernel, self._access, self.lifecycle)
+
+    async def serve(self, on_ready: Callable[[str], None]) -> Exit:
+        await self._access.ensure_owner_token(Path(home.OWNER_TOKEN))
+        public = web.AppRunner(http.application(self.lifecycle.started_at), access_log=None)
+        gateway = web.AppRunner(
+            self._gateway.application(), access_log=None, handler_cancellation=True
+        )
+        await public.setup()
+        await gateway.setup()
+        await web.SockSite(public, self._port).start()
+        await web.UnixSite(gateway, home.GATEWAY_SOCKET, backlog=1024).start()
+        await self._interactions.adopt()
+        await self._supervisor.adopt()
+        listener = await self.commands.open()
+        self._chores.start(retention.prune_daily(self._store, self._config))
+        gc.freeze()  # What start-up made lives for ever, so no collection need look at it.
+        on_ready(self.lifecycle.url)
+
+        leaving = await self.lifecycle.exit
+        if leaving.kind == "stop":
+            await self._supervisor.stop_all()
+        elif (
+            leaving.kind == "restart"
+        ):  # Taken while this hub still listens, so none starts another.
+            leaving = replace(leaving, start_lock=await asyncio.to_thread(ignition.take_start_lock))
+        listener.close()
+        await self.commands.close(for_good=leaving.kind == "stop")
+        return leaving
+
+
+async def _open_store() -> Store:
+    path = os.path.abspath(home.DATABASE)
+    try:
+        store = Store(path)
+        await store.write(schema.upgrade)
+    except schema.NewerFormat as error:
+        message = f"{path} has the format {error}, from a later Kiteline."
+        raise KitelineError(Code.UNAVAILABLE, message, "Upgrade Kiteline.") from None
+    except (sa.exc.DBAPIError, sqlite3.Error) as error:
+        message = f"{path} cannot be opened: {getattr(error, 'orig', error)}."
+        raise KitelineError(
+            Code.UNAVAILABLE, message, "Check the disk, or restore the file."
+        ) from None
+    return store
+
+
+async def _live(manner: str, start_lock: int, outcome: int | None) -> NoReturn:
+    def ready(url: str) -> None:
+        os.close(start_lock)
+        if outcome is not None:
+            ignition.announce(outcome)
+        if foreground:
+            print(f"Kiteline is at {url}, with its state in {os.getcwd()}.", file=sys.stderr)
+
+    foreground = manner == "serve"
+    tenure.take(foreground=foreground)
+    port = http.bind(os.environ.get("KITELINE_PORT"))
+    store = await _open_store()
+    hub = Hub(store, port, foreground=foreground)
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, hub.lifecycle.leave, Exit("stop"))
+    loop.add_signal_handler(tenure.GIVE_WAY, hub.lifecycle.leave, Exit("give way"))
+    leaving = await hub.serve(ready)
+
+    # From here on the loop does not run, so nothing sees a half-closed hub.
+    store.close()
+    hub.commands.say_last_words()
+    if leaving.start_lock is not None:
+        os.set_inheritable(leaving.start_lock, True)
+        python = leaving.python or sys.executable
+        command = ignition.module_command("kiteline.hub", manner, leaving.start_lock, python=python)
+        os.execv(python, command)
+    os._exit(0)
+
+
+def main() -> None:
+    manner, *descriptors = sys.argv[1:]
+    if not all(map(str.isdigit, descriptors)):
+        print("kiteline: `serve` takes no arguments. KITELINE_PORT sets its port.", file=sys.stderr)
+        sys.exit(2)
+    passed = [int(fd) for fd in descriptors]
+    for fd in passed:
+        os.set_inheritable(fd, False)
+    outcome = passed[1] if passed[1:] else None
+    os.umask(0o077)
+    os.chmod(".", 0o700)
+    # Each live conversation takes about ten descriptors.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    try:
+        uvloop.run(_live(manner, passed[0] if passed else ignition.take_start_lock(), outcome))
+    except KitelineError as error:
+        failure = f"{error.message}\n{error.remedy}"
+        if outcome is not None:
+            ignition.announce(outcome, failure)
+        sys.exit(f"kiteline: {failure}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""Trying, for real, what a task depends on."""
+
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Literal
+
+from kiteline.agents import catalog
+from kiteline.agents.catalog import Entry, Environment
+from kiteline.agents.planning import Planner
+from kiteline.config import ConfigFile
+from kiteline.egress.secrets import Secrets
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.operations import operation
+from kiteline.kernel.roles import Caller, Role
+from kiteline.kernel.shapes import Shape
+
+Grade = Literal["ok", "warning", "failed"]
+
+_LOW_DISK = 200 << 20
+
+
+class Finding(Shape, frozen=True):
+    name: str
+    status: Grade
+    detail: str
+    remedy: str | None = None
+
+
+class Diagnosis(Shape, frozen=True):
+    ok: bool
+    checks: list[Finding]
+
+
+class Doctor:
+    def __init__(self, config: ConfigFile, planner: Planner, secrets: Secrets) -> None:
+        self._config = config
+        self._planner = planner
+        self._secrets = secrets
+
+    @operation("hub.doctor", Role.ADMIN)
+    async def doctor(self, caller: Caller, *, env: Environment | None = None) -> Diagnosis:
+        """Check the settings, the sandbox and the installed agents, and name each fix."""
+        shell, config = catalog.shell_of(caller, env), self._config.last_good()
+        sandbox_matters: Grade = "warning" if config.sandbox == "none" else "failed"
+        checks = [
+            await _try("state", self._check_state),
+            await _try("config", self._check_config),
+            await _try("sandbox", self._check_sandbox, sandbox_matters),
+        ]
+        if checks[1].status == "ok":
+            checks += [
+                await _try(name, partial(self._check_agent, entry, shell), "warning")
+                for name, entry in catalog.entries(config).items()
+                if name in config.agents or entry.program(shell)
+            ]
+        return Diagnosis(all(check.status != "failed" for check in checks), checks)
+
+    async def _check_state(self) -> str:
+        free = shutil.disk_usage(".").free
+        if free < _LOW_DISK:
+            message = f"{os.getcwd()} has only {free >> 20} MiB free."
+            raise KitelineError(Code.UNAVAILABLE, message, "Make room.")
+        return f"{os.getcwd()}, {free >> 30} GiB free"
+
+    async def _check_config(self) -> str:
+        config = self._config.load()
+        for entry in catalog.entries(config).values():
+            for path in (*config.mounts, *entry.config.mounts):
+                if not os.path.exists(os.path.expanduser(path)):
+                    message = f"The mount {path} does not exist."
+                    raise KitelineError(Code.BAD_CONFIG, message, "Correct it in config.toml.")
+        if config.default_agent:
+            catalog.choose(config, config.default_agent, {})
+        return str(self._config.path) if self._config.path.exists() else "the defaults"
+
+    async def _check_sandbox(self) -> str:
+        await self._planner.try_sandbox()
+        return "bubblewrap makes one"
+
+    async def _check_agent(self, entry: Entry, shell: Mapping[str, str]) -> str:
+        program = entry.require_program(shell)
+        if entry.preset is None:
+            return program
+        await catalog.check_node(entry, shell)
+        providers = (entry.config.provider,) if entry.config.provider else entry.preset.providers
+        routes = await self._secrets.credentials(providers, shell)
+        if not routes:
+            raise entry.missing_key(providers)
+        return f"{program}, with its model at {next(iter(routes.values())).origin}"
+
+
+async def _try(name: str, check: Callable[[], Awaitable[str]], grade: Grade = "failed") -> Finding:
+    try:
+        return Finding(name, "ok", await check())
+    except KitelineError as error:
+        return Finding(name, grade, error.message, error.remedy)

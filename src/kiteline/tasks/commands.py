@@ -1,0 +1,59 @@
+"""Matching a shell command against patterns such as `pytest *`.
+
+This reads only a small, plain part of the shell's language. Whatever could expand, redirect or hide
+another command is outside that part, matches no pattern, and so goes to a person.
+"""
+
+import fnmatch
+import re
+import shlex
+from collections.abc import Iterable
+
+_WORD = r"""(?:[\w@%+=:,./*?~^\[\]-]|'[^']*'|"[^"$`\\!]*")++"""
+_TOKEN = re.compile(
+    rf"""[ \t]*+(?:
+        (?:[12]?>&[12]|[12]?>[ ]?/dev/null)(?=[ \t\n;|&]|\Z)  # these write no file
+      | (?P<separator>&&|\|\||[;|\n])
+      | (?P<word>{_WORD})(?=[ \t\n;|&]|\Z)
+    )""",
+    re.VERBOSE,
+)
+
+
+def split(command: str) -> list[list[str]] | None:
+    """The words of each simple command, or None if there is more to it than words."""
+    commands: list[list[str]] = [[]]
+    position, end = 0, len(command.rstrip(" \t"))
+    while position < end:
+        token = _TOKEN.match(command, position, end)
+        if token is None:
+            return None
+        position = token.end()
+        if token["separator"]:
+            commands.append([])
+        elif token["word"]:
+            commands[-1] += shlex.split(token["word"])
+    return [words for words in commands if words]
+
+
+def wildcard(pattern: str, text: str) -> bool:
+    """`*` stands for any run of characters, and nothing else is special."""
+    return fnmatch.fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern))
+
+
+def admits(patterns: Iterable[str], command: str, workspace: str) -> bool:
+    """Whether every simple command in `command` fits a pattern."""
+    commands = split(command)
+    shapes = [words for pattern in patterns for words in split(pattern) or ()]
+    if not (commands and shapes):
+        return False
+    return all(
+        words == ["cd", workspace] or any(_fits(shape, words) for shape in shapes)
+        for words in commands
+    )
+
+
+def _fits(shape: list[str], words: list[str]) -> bool:
+    if shape[-1] == "*":  # any further arguments, or none
+        shape, words = shape[:-1], words[: len(shape) - 1]
+    return len(shape) == len(words) and all(map(wildcard, shape, words))

@@ -1,0 +1,120 @@
+"""Which turn runs when. A key is serial, and keys run in parallel up to a limit."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from kiteline import home
+from kiteline.access import tokens
+from kiteline.config import ConfigFile
+from kiteline.kernel import events
+from kiteline.kernel.roles import Caller, Role
+from kiteline.kernel.shapes import now
+from kiteline.runner import mail
+from kiteline.runner.vocabulary import Reason, TurnStart
+from kiteline.store.database import Row, Transaction
+from kiteline.tasks.interactions import Interactions
+from kiteline.tasks.post import Post
+from kiteline.tasks.records import Recorder
+from kiteline.tasks.tables import queue, runners, sessions
+
+_FIRST_OF_EACH_KEY = (
+    sa.select(*queue.c["id", "runner"])
+    .where(queue.c.id.in_(sa.select(sa.func.min(queue.c.id)).group_by(queue.c.key)))
+    .order_by(queue.c.id)
+)
+_IDLE_LONGEST_FIRST = (
+    sa.select(*runners.c["id", "stopping"])
+    .where(runners.c.idle_since.is_not(None), ~runners.c.stopping)
+    .order_by(runners.c.idle_since)
+)
+
+
+def agent_of(runner_id: str) -> Caller:
+    """Who holds a runner's token."""
+    return Caller(f"runner:{runner_id}", Role.AGENT)
+
+
+def runner_of(agent: Caller) -> str:
+    return agent.name.removeprefix("runner:")
+
+
+def held_folder(turn: Row) -> Path:
+    return Path(home.HELD, f"{turn.session}-{turn.number}")
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        config: ConfigFile,
+        recorder: Recorder,
+        post: Post,
+        interactions: Interactions,
+        start_runner: Callable[[str, mail.Launch], None],
+    ) -> None:
+        self._config = config
+        self._recorder = recorder
+        self._post = post
+        self._interactions = interactions
+        self._start_runner = start_runner
+        self.paused = False
+
+    def advance(self, tx: Transaction) -> None:
+        """Start whatever may start."""
+        if self.paused:
+            return
+        firsts = tx.execute(_FIRST_OF_EACH_KEY).all()
+        room = self._config.last_good().max_parallel - sum(1 for turn in firsts if turn.runner)
+        for turn in firsts:
+            if room > 0 and not turn.runner:
+                self._start(tx, tx.get(queue, id=turn.id))
+                room -= 1
+        # An idle agent takes as much memory as a busy one, so it counts against the limit.
+        idle = tx.execute(_IDLE_LONGEST_FIRST).all()
+        for runner in idle[: max(0, len(idle) - max(0, room))]:
+            self._post.stop(tx, runner, "Its place was needed.")
+
+    def end(self, tx: Transaction, turn: Row, reason: Reason) -> None:
+        self._interactions.cancel_all(tx, turn)
+        self._recorder.end_turn(tx, turn, reason)
+        if turn.runner:
+            tx.update(runners, {"id": turn.runner}, idle_since=now())
+
+    def abort(self, tx: Transaction, turn: Row, reason: Reason) -> None:
+        if turn.runner:
+            self._post.send(tx, turn.runner, mail.Abort(turn.number, reason))
+            self._interactions.cancel_all(tx, turn)
+        else:
+            self.end(tx, turn, reason)
+
+    def _start(self, tx: Transaction, turn: Row) -> None:
+        runner = tx.find(runners, key=turn.key)
+        if runner and (runner.stopping or runner.setup != turn.setup):
+            # The turn keeps its place, and starts once this runner has gone.
+            self._post.stop(tx, runner, "The next turn needs another sandbox.")
+            return
+        runner_id = runner.id if runner else self._add_runner(tx, turn)
+        tx.update(runners, {"id": runner_id}, idle_since=None)
+        tx.update(
+            queue,
+            {"id": turn.id},
+            runner=runner_id,
+            attempts=turn.attempts + 1,
+            started_at=now(),
+            report_seq=turn.report_seq or events.last_seq(tx),
+        )
+        if not turn.attempts:
+            self._recorder.record(tx, turn, TurnStart(turn.number, turn.setup.agent))
+        limit = self._config.last_good().silence_timeout_seconds
+        prompt = mail.Prompt(turn.number, turn.text, limit, str(held_folder(turn)))
+        self._post.send(tx, runner_id, prompt)
+
+    def _add_runner(self, tx: Transaction, turn: Row) -> str:
+        runner_id = os.urandom(8).hex()
+        tx.insert(runners, id=runner_id, key=turn.key, owner=turn.owner, setup=turn.setup)
+        resume = tx.get(sessions, id=turn.session).agent_session
+        launch = mail.Launch(turn.setup, tokens.issue(tx, agent_of(runner_id)), resume)
+        tx.after_commit(lambda: self._start_runner(runner_id, launch))
+        return runner_id

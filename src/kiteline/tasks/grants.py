@@ -1,0 +1,124 @@
+"""Grants: what `--allow` takes, and what each covers."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from kiteline.config import GrantKind
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.shapes import Shape
+from kiteline.runner.vocabulary import Action, Need
+from kiteline.tasks import commands
+
+_KINDS: dict[str, GrantKind] = {"write": "write", "edit": "edit", "bash": "bash", "fetch": "fetch"}
+_FILE_TOOLS = ("write", "edit")
+# A pattern ends at the first bracket that the next grant, or the end, follows.
+_GRANT = re.compile(r"[\s,]*([\w*:.-]+)\s*(?:\((.*?)\)\s*(?=,|\Z)|(?=[\s,]|\Z))[\s,]*", re.DOTALL)
+_FORMS = "Grants look like: write, edit, bash, fetch, '*', an MCP tool's name, 'bash(pytest *)'."
+
+
+class Grant(Shape, frozen=True):
+    tool: str
+    pattern: str | None = None
+    exact: bool = False  # The pattern is one command, to the letter.
+
+    def __str__(self) -> str:
+        return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
+
+
+def parse(texts: Iterable[str]) -> list[Grant]:
+    grants = []
+    for text in texts:
+        position = 0
+        while position < len(text.rstrip()):
+            found = _GRANT.match(text, position)
+            if found is None:
+                raise KitelineError(Code.BAD_PARAMS, f"{text[position:]!r} is no grant.", _FORMS)
+            grants.append(_grant(found[1], found[2]))
+            position = found.end()
+    return grants
+
+
+def _grant(tool: str, pattern: str | None) -> Grant:
+    if tool.lower() in (*_KINDS, "read"):
+        tool = tool.lower()
+    if pattern is None:
+        return Grant(tool)
+    pattern = pattern.strip()
+    if tool == "bash":
+        pattern = re.sub(r":\*\Z", " *", pattern)  # as Claude Code's settings spell it
+    elif tool in _FILE_TOOLS:
+        pattern = re.sub(r"/\Z", "/**", pattern.removeprefix("./"))
+    grant = Grant(tool, pattern)
+    if tool not in _KINDS or not pattern:
+        message = f"{grant} cannot be narrowed like that."
+        raise KitelineError(Code.BAD_PARAMS, message, "write, edit, bash and fetch take a pattern.")
+    if tool == "bash" and len(commands.split(pattern) or ()) != 1:
+        message = f"{grant} is not one plain command."
+        remedy = "Give each command a grant of its own, with no redirection or substitution."
+        raise KitelineError(Code.BAD_PARAMS, message, remedy)
+    return grant
+
+
+def check_enforceable(grants: Iterable[Grant], agent: str, enforces: Sequence[GrantKind]) -> None:
+    grants = list(grants)
+    if Grant("*") in grants:
+        return
+    for grant in grants:
+        if grant.tool != "read" and _KINDS.get(grant.tool, "tools") not in enforces:
+            raise KitelineError(
+                Code.UNENFORCEABLE,
+                f"{agent} cannot be held to the grant {grant}: it does not ask in a way that shows it.",
+                "Leave that grant out and answer each request, pass --allow '*', "
+                "or pick an agent that `kiteline agents` lists with it.",
+            )
+
+
+def covers(grants: Sequence[Grant], need: Need, workspace: str) -> bool:
+    if Grant("*") in grants:
+        return True
+    if need.tool not in _KINDS:
+        return any(not g.pattern and commands.wildcard(g.tool, need.tool) for g in grants)
+    patterns = [g.pattern for g in grants if g.tool == need.tool and not g.exact]
+    target = need.target
+    if need.tool in _FILE_TOOLS and target and os.path.isabs(target):
+        # Outside the workspace lie the agent's own settings, so only a grant that names them counts.
+        patterns = [pattern for pattern in patterns if pattern and os.path.isabs(pattern)]
+    if None in patterns:
+        return True
+    narrowed = [pattern for pattern in patterns if pattern]
+    if target is None:
+        return False
+    if need.tool == "bash":
+        exact = Grant("bash", target, exact=True) in grants
+        return exact or commands.admits(narrowed, target, workspace)
+    if need.tool == "fetch":
+        return any(commands.wildcard(pattern, target) for pattern in narrowed)
+    return any(_path_fits(pattern.removeprefix(f"{workspace}/"), target) for pattern in narrowed)
+
+
+def for_always(action: Action) -> list[Grant]:
+    """What "always in this conversation" grants: that one command, or else that kind of action."""
+    grants = []
+    for need in action.needs:
+        outside = need.tool in _FILE_TOOLS and os.path.isabs(need.target or "")
+        if action.guarded or outside or need.tool == "unknown" or "*" in need.tool:
+            return []
+        if need.tool == "bash" and need.target is None:
+            return []
+        grants.append(Grant("bash", need.target, True) if need.tool == "bash" else Grant(need.tool))
+    return list(dict.fromkeys(grants))
+
+
+def _path_fits(pattern: str, path: str) -> bool:
+    """`*` stays within one name, and `**` spans folders."""
+    reached = {0}
+    names = path.split("/")
+    for part in pattern.split("/"):
+        if part == "**":
+            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
+        else:
+            reached = {
+                i + 1 for i in reached if i < len(names) and commands.wildcard(part, names[i])
+            }
+    return len(names) in reached

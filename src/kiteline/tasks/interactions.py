@@ -1,0 +1,170 @@
+"""Open approvals and questions: settling them by rule, by a person, or by the clock."""
+
+import asyncio
+from collections import Counter
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from kiteline.config import ConfigFile
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.operations import operation
+from kiteline.kernel.roles import Caller, Role
+from kiteline.kernel.shapes import Shape, now
+from kiteline.runner import mail, questions
+from kiteline.runner.vocabulary import Answers, Decision, Interaction, Outcome, Resolved
+from kiteline.store.database import Row, Store, Transaction
+from kiteline.tasks import grants, policy, records
+from kiteline.tasks.post import Post
+from kiteline.tasks.records import Key, Recorder
+from kiteline.tasks.tables import interactions, queue, sessions
+
+
+class Responded(Shape, frozen=True):
+    interaction_id: str
+    decision: Decision
+
+
+def open_in(tx: Transaction, key: str) -> list[Interaction]:
+    rows = sorted(tx.find_all(interactions, key=key), key=lambda row: row.created_at)
+    return [row.asked for row in rows]
+
+
+class Interactions:
+    def __init__(self, store: Store, config: ConfigFile, recorder: Recorder, post: Post) -> None:
+        self._store = store
+        self._config = config
+        self._recorder = recorder
+        self._post = post
+        self._attendants: Counter[str] = Counter()
+        self._clocks: dict[str, tuple[str, asyncio.TimerHandle]] = {}
+
+    async def adopt(self) -> None:
+        """Those that an earlier hub left open get their full time again."""
+        for row in await self._store.read(lambda tx: tx.find_all(interactions)):
+            self._start_clock(row.id, row.key)
+
+    def open(self, tx: Transaction, turn: Row, asked: Interaction) -> None:
+        verdict = self._judge(tx, turn, asked)
+        self._recorder.record(tx, turn, replace(asked, auto=verdict is not None))
+        if verdict:
+            self._answer(tx, turn, verdict)
+        else:
+            tx.insert(interactions, id=asked.id, key=turn.key, created_at=now(), asked=asked)
+            tx.after_commit(lambda: self._start_clock(asked.id, turn.key))
+
+    def settle(self, tx: Transaction, turn: Row, resolved: Resolved) -> None:
+        """The first answer wins."""
+        if tx.delete(interactions, id=resolved.id):
+            self._answer(tx, turn, resolved)
+            tx.after_commit(lambda: self._stop_clock(resolved.id))
+
+    def reconsider(self, tx: Transaction, turn: Row) -> None:
+        """After the turn has gained a grant."""
+        for asked in open_in(tx, turn.key):
+            if verdict := self._judge(tx, turn, asked):
+                self.settle(tx, turn, verdict)
+
+    def cancel_all(self, tx: Transaction, turn: Row) -> None:
+        for asked in open_in(tx, turn.key):
+            if asked.turn == turn.number:
+                self.settle(tx, turn, Resolved(asked.turn, asked.id, "cancelled"))
+
+    @operation("interaction.respond", Role.MEMBER)
+    async def respond(
+        self,
+        caller: Caller,
+        *,
+        interaction_id: Annotated[str, Meta(max_length=200)],
+        decision: Decision,
+        answers: Annotated[Answers, Meta(description="From question id to answers.")] | None = None,
+        always: Annotated[
+            bool, Meta(description="Allow the same for the rest of the conversation.")
+        ] = False,
+    ) -> Responded:
+        """Answer an approval or a question."""
+
+        def change(tx: Transaction) -> None:
+            row = tx.find(interactions, id=interaction_id)
+            turn = row and tx.get(queue, key=row.key, number=row.asked.turn)
+            if not (row and turn and caller.confined_to in (None, turn.owner)):
+                raise KitelineError(
+                    Code.NOT_FOUND,
+                    f"{interaction_id} is not open: it was answered, ran out of time, or never was.",
+                    "`kiteline watch` shows what is waiting now.",
+                )
+            asked: Interaction = row.asked
+            outcome = _outcome(asked, decision, answers or {})
+            given = answers if outcome == "answer" else None
+            self.settle(
+                tx, turn, Resolved(asked.turn, asked.id, outcome, caller.name, answers=given)
+            )
+            if always:
+                self._remember(tx, turn, asked, decision)
+
+        await self._store.write(change)
+        return Responded(interaction_id, decision)
+
+    @operation("interaction.attend", Role.MEMBER)
+    async def attend(self, caller: Caller, *, conversation_key: Key) -> None:
+        """While this call lasts, a person is looking, and the conversation's requests do not expire."""
+        await self._store.read(lambda tx: records.conversation(tx, caller, conversation_key))
+        self._attendants[conversation_key] += 1
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self._attendants -= Counter([conversation_key])
+            for interaction_id, (key, _) in list(self._clocks.items()):
+                if key == conversation_key:
+                    self._start_clock(interaction_id, key)
+
+    def _judge(self, tx: Transaction, turn: Row, asked: Interaction) -> Resolved | None:
+        always = tx.get(sessions, id=turn.session).always
+        return policy.judge(asked, turn.permissions, always, turn.setup.plan.workspace)
+
+    def _answer(self, tx: Transaction, turn: Row, resolved: Resolved) -> None:
+        self._recorder.record(tx, turn, resolved)
+        self._post.send(
+            tx, turn.runner, mail.Answer(resolved.id, resolved.outcome, resolved.answers)
+        )
+
+    def _remember(self, tx: Transaction, turn: Row, asked: Interaction, decision: Decision) -> None:
+        more = grants.for_always(asked.action) if asked.action and decision == "allow" else []
+        if not more:
+            message = "This request cannot be allowed for always."
+            raise KitelineError(Code.BAD_PARAMS, message, "Answer it this once, without --always.")
+        tx.update(
+            sessions, {"id": turn.session}, always=tx.get(sessions, id=turn.session).always + more
+        )
+        self.reconsider(tx, turn)
+
+    def _start_clock(self, interaction_id: str, key: str) -> None:
+        def expire(tx: Transaction) -> None:
+            if not self._attendants[key] and (row := tx.find(interactions, id=interaction_id)):
+                turn = tx.get(queue, key=key, number=row.asked.turn)
+                why = "nobody answered in time"
+                self.settle(tx, turn, Resolved(turn.number, interaction_id, "timeout", why=why))
+
+        self._stop_clock(interaction_id)
+        seconds = self._config.last_good().interaction_timeout_seconds
+        timer = asyncio.get_running_loop().call_later(seconds, self._store.write, expire)
+        self._clocks[interaction_id] = key, timer
+
+    def _stop_clock(self, interaction_id: str) -> None:
+        if clock := self._clocks.pop(interaction_id, None):
+            clock[1].cancel()
+
+
+def _outcome(asked: Interaction, decision: Decision, answers: Answers) -> Outcome:
+    if decision in ("deny", "cancel"):
+        return decision
+    if asked.action:
+        if decision == "answer":
+            raise KitelineError(Code.BAD_PARAMS, "This is an approval.", "Allow it or deny it.")
+        return "allow"
+    if asked.questions and not answers:
+        example = f"""--answer '{{"{asked.questions[0].id}": ["…"]}}'"""
+        raise KitelineError(Code.BAD_PARAMS, "This is a question.", f"Answer it with {example}.")
+    questions.to_content(asked.questions, answers)
+    return "answer"

@@ -1,0 +1,237 @@
+"""Taking in a prompt: the one way that work enters the hub."""
+
+import hashlib
+import os
+from functools import partial
+from typing import Annotated
+
+import sqlalchemy as sa
+from msgspec import Meta
+from msgspec.structs import replace
+
+from kiteline.agents import catalog, planning
+from kiteline.agents.catalog import Environment
+from kiteline.agents.planning import Blueprint, Planner
+from kiteline.config import ConfigFile, SandboxKind
+from kiteline.kernel import events
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.operations import operation
+from kiteline.kernel.roles import Caller, Role
+from kiteline.kernel.shapes import Shape, now
+from kiteline.runner.vocabulary import Answers, Submitted
+from kiteline.store.database import Row, Store, Transaction
+from kiteline.tasks import grants, records
+from kiteline.tasks.dispatch import Dispatcher
+from kiteline.tasks.interactions import Interactions
+from kiteline.tasks.policy import Permissions
+from kiteline.tasks.records import Key, Recorder
+from kiteline.tasks.tables import conversations, queue, sessions, turns
+
+MAX_TEXT = 1_000_000
+MAX_QUEUED = 1000
+
+Allow = Annotated[
+    list[Annotated[str, Meta(max_length=4000)]],
+    Meta(description="Grants for this turn: write, edit, bash, fetch, '*', 'bash(pytest *)'."),
+]
+DenyAll = Annotated[bool, Meta(description="Deny all but reading, whatever is granted.")]
+GivenAnswers = Annotated[Answers, Meta(description="Answers in advance, by question id.")]
+RequestId = Annotated[
+    str, Meta(min_length=1, max_length=128, description="A repeat with this id does nothing more.")
+]
+
+_QUEUED = sa.select(sa.func.count()).where(queue.c.key == sa.bindparam("key"))
+
+
+class Receipt(Shape, frozen=True):
+    conversation_key: str
+    turn: int
+    message_id: str
+    last_seq: int  # All of the turn's events come after this.
+
+
+def default_key(folder: str) -> str:
+    real = os.path.realpath(folder)
+    name = "".join(filter(str.isprintable, os.path.basename(real)))[:100]
+    return f"kc-{name}-{hashlib.sha1(os.fsencode(real)).hexdigest()[:8]}"
+
+
+def check_text(text: str) -> None:
+    if not text.strip():
+        raise KitelineError(Code.BAD_PARAMS, "The text is empty.", "Say what the agent should do.")
+    if len(text) > MAX_TEXT:
+        message = f"The text has over {MAX_TEXT:,} characters."
+        raise KitelineError(Code.BAD_PARAMS, message, "Put it in a file, and tell the agent where.")
+
+
+class Submission:
+    def __init__(
+        self,
+        store: Store,
+        config: ConfigFile,
+        planner: Planner,
+        recorder: Recorder,
+        dispatcher: Dispatcher,
+        interactions: Interactions,
+    ) -> None:
+        self._store = store
+        self._config = config
+        self._planner = planner
+        self._recorder = recorder
+        self._dispatcher = dispatcher
+        self._interactions = interactions
+
+    @operation("prompt.submit", Role.MEMBER)
+    async def submit(
+        self,
+        caller: Caller,
+        *,
+        conversation_key: Key,
+        text: str,
+        agent: Annotated[str, Meta(description="Which agent. Another one starts afresh.")]
+        | None = None,
+        model: Annotated[str, Meta(max_length=200, description="Which model.")] | None = None,
+        cwd: Annotated[str, Meta(description="The workspace. By default, the current folder.")]
+        | None = None,
+        allow: Allow | None = None,
+        deny_all: DenyAll = False,
+        answers: GivenAnswers | None = None,
+        new: Annotated[
+            bool, Meta(description="Start afresh, with no memory of earlier turns.")
+        ] = False,
+        sandbox: Annotated[SandboxKind, Meta(description="`none` runs the agent unconfined.")]
+        | None = None,
+        request_id: RequestId | None = None,
+        unattended: bool = False,
+        default_cwd: str | None = None,
+        env: Environment | None = None,
+    ) -> Receipt:
+        """Queue a task, and return at once."""
+        check_text(text)
+        key, request_id = conversation_key, request_id or os.urandom(16).hex()
+        known, receipt = await self._store.read(partial(_look_up, caller, key, request_id))
+        if receipt:
+            return receipt
+
+        config, shell = self._config.load(), catalog.shell_of(caller, env)
+        entry = catalog.choose(config, agent or (known and known.agent) or None, shell)
+        permissions = Permissions(grants.parse(allow or ()), deny_all, answers or {}, unattended)
+        grants.check_enforceable(permissions.allow, entry.name, entry.enforces)
+        isolated = (sandbox or config.sandbox) != "none"
+        if not isolated:
+            caller.require(Role.ADMIN, "Running with no sandbox")
+        if known and known.agent == entry.name and not new:
+            model = model or known.model
+        folder = cwd or (known.workspace if known and known.session else default_cwd)
+        if not folder or not os.path.isabs(folder) or "\0" in folder:
+            raise KitelineError(Code.BAD_PARAMS, "No workspace is given.", "Give cwd, in full.")
+        workspace = self._planner.workspace(config, folder)
+        request = planning.Request(entry, model, workspace, isolated, deny_all, shell)
+        blueprint = await self._planner.plan(config, request)
+
+        def enqueue(tx: Transaction) -> Receipt:
+            known, receipt = _look_up(caller, key, request_id, tx)  # Another may have been quicker.
+            if receipt:
+                return receipt
+            conversation = _continue(tx, known, caller, key, blueprint, model, afresh=new)
+            number, seq = conversation.last_turn, events.last_seq(tx)
+            tx.insert(turns, key=key, number=number, request_id=request_id, submit_seq=seq)
+            tx.insert(
+                queue,
+                key=key,
+                number=number,
+                owner=conversation.owner,
+                session=conversation.session,
+                submitted_at=now(),
+                permissions=permissions,
+                sealed_routes=blueprint.sealed_routes,
+                setup=blueprint.for_session(conversation.session),
+                text=text,
+            )
+            self._recorder.record(tx, conversation, Submitted(number, text, caller.name))
+            self._dispatcher.advance(tx)
+            return Receipt(key, number, request_id, seq)
+
+        return await self._store.write(enqueue)
+
+    @operation("prompt.permit", Role.MEMBER)
+    async def permit(
+        self,
+        caller: Caller,
+        *,
+        conversation_key: Key,
+        allow: Allow | None = None,
+        deny_all: DenyAll = False,
+        answers: GivenAnswers | None = None,
+    ) -> None:
+        """Add grants or answers to the turns that have not ended, and settle what they cover."""
+        more = grants.parse(allow or ())
+        known = catalog.entries(self._config.load())
+
+        def change(tx: Transaction) -> None:
+            records.conversation(tx, caller, conversation_key)
+            for turn in records.unfinished(tx, conversation_key):
+                if entry := known.get(turn.setup.agent):
+                    grants.check_enforceable(more, entry.name, entry.enforces)
+                old: Permissions = turn.permissions
+                permissions = replace(
+                    old,
+                    allow=list(dict.fromkeys(old.allow + more)),
+                    deny_all=old.deny_all or deny_all,
+                    answers=old.answers | (answers or {}),
+                )
+                tx.update(queue, {"id": turn.id}, permissions=permissions)
+                if turn.runner:
+                    self._interactions.reconsider(tx, tx.get(queue, id=turn.id))
+
+        await self._store.write(change)
+
+
+def _look_up(
+    caller: Caller, key: str, request_id: str, tx: Transaction
+) -> tuple[Row | None, Receipt | None]:
+    """The conversation, if it exists, and the receipt, if this request was made before."""
+    known = tx.find(conversations, key=key)
+    if known and caller.confined_to not in (None, known.owner):
+        raise KitelineError(Code.CONFLICT, f"The key {key!r} is taken.", "Choose another.")
+    turn = known and tx.find(turns, key=key, request_id=request_id)
+    return known, Receipt(key, turn.number, request_id, turn.submit_seq) if turn else None
+
+
+def _continue(
+    tx: Transaction,
+    known: Row | None,
+    caller: Caller,
+    key: str,
+    blueprint: Blueprint,
+    model: str | None,
+    *,
+    afresh: bool,
+) -> Row:
+    """The conversation, made or brought up to date for one more turn."""
+    workspace = blueprint.plan.workspace
+    session = known.session if known and known.agent == blueprint.agent and not afresh else None
+    if known and session and known.workspace != workspace:
+        raise KitelineError(
+            Code.CONFLICT,
+            f"The conversation {key!r} works in {known.workspace}.",
+            "Pass --new to start it afresh in another folder, or use another key.",
+        )
+    if known and tx.execute(_QUEUED, {"key": key}).scalar_one() >= MAX_QUEUED:
+        message = f"The conversation {key!r} has {MAX_QUEUED} turns waiting."
+        raise KitelineError(Code.CONFLICT, message, "Let some finish, or close it.")
+    values = {
+        "agent": blueprint.agent,
+        "model": model,
+        "workspace": workspace,
+        "session": session or os.urandom(8).hex(),
+        "last_turn": known.last_turn + 1 if known else 1,
+        "updated_at": now(),
+    }
+    if known:
+        tx.update(conversations, {"key": key}, **values)
+    else:
+        tx.insert(conversations, key=key, owner=caller.name, **values)
+    if session is None:
+        tx.insert(sessions, id=values["session"], key=key, always=[])
+    return tx.get(conversations, key=key)

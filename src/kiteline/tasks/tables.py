@@ -1,0 +1,101 @@
+"""The tables of conversations and their turns."""
+
+import sqlalchemy as sa
+
+from kiteline.runner.mail import Setup
+from kiteline.runner.vocabulary import Interaction
+from kiteline.store.columns import Json
+from kiteline.store.database import Serial, metadata
+from kiteline.tasks.grants import Grant
+from kiteline.tasks.policy import Permissions
+from kiteline.tasks.reports import Report
+
+conversations = sa.Table(
+    "conversations",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("agent", sa.Text, nullable=False),
+    sa.Column("model", sa.Text),
+    sa.Column("workspace", sa.Text, nullable=False),
+    sa.Column("session", sa.Text),  # none once closed
+    sa.Column("last_turn", sa.Integer, nullable=False),
+    sa.Column("last_reason", sa.Text),
+    sa.Column("updated_at", sa.BigInteger, nullable=False, index=True),
+)
+
+# An agent's memory of a conversation. Starting afresh makes a new one under the same key.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("key", sa.ForeignKey(conversations.c.key), nullable=False, index=True),
+    sa.Column("agent_session", sa.Text),
+    sa.Column("always", Json(list[Grant]), nullable=False),
+)
+
+# Every turn ever submitted.
+turns = sa.Table(
+    "turns",
+    metadata,
+    sa.Column("key", sa.ForeignKey(conversations.c.key), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("request_id", sa.Text, nullable=False),
+    sa.Column("submit_seq", sa.BigInteger, nullable=False),  # the newest event before its first
+    sa.Column("end_seq", sa.BigInteger),
+    sa.Column("report", Json(Report)),
+    sa.UniqueConstraint("key", "request_id", name="turns_once"),
+)
+
+# The turns that have not ended. One with a runner is running.
+queue = sa.Table(
+    "queue",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("key", sa.ForeignKey(conversations.c.key), nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("session", sa.ForeignKey(sessions.c.id), nullable=False),
+    sa.Column("runner", sa.Text, index=True),
+    sa.Column("attempts", sa.Integer, nullable=False, default=0),
+    sa.Column("submitted_at", sa.BigInteger, nullable=False),
+    sa.Column("started_at", sa.BigInteger),
+    sa.Column("report_seq", sa.BigInteger),  # Its report is made of the events after this.
+    sa.Column("permissions", Json(Permissions), nullable=False),
+    sa.Column("sealed_routes", sa.Text),
+    sa.Column("setup", Json(Setup), nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.UniqueConstraint("key", "number", name="queue_once"),
+)
+
+runners = sa.Table(
+    "runners",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("key", sa.ForeignKey(conversations.c.key), nullable=False, unique=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("stopping", sa.Boolean, nullable=False, default=False),
+    sa.Column("idle_since", sa.BigInteger),
+    sa.Column("last_order", sa.BigInteger, nullable=False, default=0),
+    sa.Column("last_letter", sa.BigInteger, nullable=False, default=0),  # the last that is stored
+    sa.Column("setup", Json(Setup), nullable=False),
+)
+
+# Orders that a runner has yet to acknowledge. A new hub puts them in the mailbox again.
+orders = sa.Table(
+    "orders",
+    metadata,
+    sa.Column("runner", sa.ForeignKey(runners.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("seq", sa.BigInteger, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
+
+# The open ones. Settled ones are in the journal and the report.
+interactions = sa.Table(
+    "interactions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("key", sa.ForeignKey(conversations.c.key), nullable=False, index=True),
+    sa.Column("created_at", sa.BigInteger, nullable=False),
+    sa.Column("asked", Json(Interaction), nullable=False),
+)
