@@ -66,7 +66,9 @@ class Hub:
         watching = Watching(store, journal)
         self._interactions = interactions = Interactions(store, config, recorder, post)
         self._supervisor = supervisor = Supervisor(store, config, recorder, post, interactions)
-        self._gateway = Gateway(self._access, ModelUse(store, secrets, recorder))
+        self._gateway = Gateway(
+            self._access, ModelUse(store, secrets, recorder, supervisor.dispatcher)
+        )
         url = f"http://127.0.0.1:{port.getsockname()[1]}"
         self.lifecycle = Lifecycle(store, url, foreground=foreground)
 

@@ -25,6 +25,7 @@ class Relay:
         self._arguments = arguments
         self._folder = folder
         self._invocation = os.urandom(16).hex().encode()
+        self._build = home.build().encode()
         self._bookmark = b""
         self._interrupted = False
         self._stdin: bytes | None = None
@@ -78,6 +79,7 @@ class Relay:
             elif kind == wire.EXIT:
                 return int(fields[0])
             elif kind == wire.RECONNECT:
+                self._build = b"0"  # One restart is enough, whatever the next hub's build.
                 return None
             elif kind != wire.STOP_READING:
                 self._socket.sendall(self._serve(kind, fields))
@@ -89,7 +91,7 @@ class Relay:
                 token = file.read()
         return wire.frame(
             wire.HELLO,
-            home.build().encode() + b" " + os.fsencode(sys.executable),
+            self._build + b" " + os.fsencode(sys.executable),
             token.strip(),
             self._invocation,
             self._bookmark,

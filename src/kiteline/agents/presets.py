@@ -5,6 +5,7 @@ the rest to. Each recipe makes its agent ask, ignore such files, and stay off th
 """
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -13,7 +14,8 @@ from typing import get_args
 from kiteline.config import GrantKind, ProviderName
 from kiteline.egress.providers import PROVIDERS
 from kiteline.runner.mail import Dialect
-from kiteline.sandbox.plan import GATEWAY, TOKEN
+from kiteline.sandbox import untrusted
+from kiteline.sandbox.plan import GATEWAY, TOKEN, is_within
 
 EVERY_GRANT: tuple[GrantKind, ...] = get_args(GrantKind)
 
@@ -36,6 +38,11 @@ class Wish:
     @property
     def url(self) -> str:
         return gateway_url(self.provider)
+
+    def instructions(self, name: str) -> str:
+        """For agents that drop a project's instructions along with its settings."""
+        path = os.path.realpath(os.path.join(self.workspace, name))
+        return (is_within(path, self.workspace) and untrusted.read_text(path)) or ""
 
 
 @dataclass(frozen=True)
@@ -113,7 +120,10 @@ def _codex(wish: Wish) -> Recipe:
     ]
     return Recipe(
         env={"OPENAI_API_KEY": TOKEN, "INITIAL_AGENT_MODE": "read-only", "NO_BROWSER": "1"},
-        files={".codex/config.toml": "\n".join(config)},
+        files={
+            ".codex/config.toml": "\n".join(config),
+            ".codex/AGENTS.md": wish.instructions("AGENTS.md"),
+        },
         dialect=Dialect(mode="read-only"),
     )
 
@@ -132,13 +142,17 @@ def _gemini(wish: Wish) -> Recipe:
         env={
             "GEMINI_API_KEY": TOKEN,
             "GOOGLE_GEMINI_BASE_URL": wish.url,
-            "GEMINI_CLI_TRUST_WORKSPACE": "false",
+            "GEMINI_CLI_TRUST_WORKSPACE": "false",  # So its settings and .env are not read.
             "GEMINI_CLI_NO_RELAUNCH": "true",
             "GEMINI_TELEMETRY_ENABLED": "false",
             "METADATA_SERVER_DETECTION": "none",
         },
-        files={".gemini/settings.json": json.dumps(settings), ".gemini/policies/ask.toml": policy},
-        dialect=Dialect(command_in_title=True),
+        files={
+            ".gemini/settings.json": json.dumps(settings),
+            ".gemini/policies/ask.toml": policy,
+            ".gemini/GEMINI.md": wish.instructions("GEMINI.md"),
+        },
+        dialect=Dialect(command_in_title=True, forgets_cancelled=True),
     )
 
 

@@ -13,7 +13,7 @@ from yarl import URL
 
 from kiteline.access.tokens import Access
 from kiteline.egress.meter import Meter, Tokens
-from kiteline.egress.providers import BEARER, Credential, Routes
+from kiteline.egress.providers import BEARER, PROVIDERS, Credential, Routes
 from kiteline.kernel.errors import KitelineError
 from kiteline.kernel.roles import Caller, Role
 
@@ -41,6 +41,8 @@ class Turns(Protocol):
         """None between turns."""
 
     def charge(self, agent: Caller, tokens: Tokens) -> None: ...
+
+    def fail(self, agent: Caller, cause: str) -> None: ...
 
 
 class Gateway:
@@ -75,16 +77,22 @@ class Gateway:
         if routes is None:
             return _refusal(400, "No turn is running.")
         provider, call = request.match_info["provider"], request.match_info["call"]
-        credential = next((c for name, c in routes.items() if name == provider), None)
+        name = next((name for name in routes if name == provider), None)
         allowed = _CALLS.get(request.method)
-        if credential is None or allowed is None or not allowed.fullmatch(call):
+        if name is None or allowed is None or not allowed.fullmatch(call):
             return _refusal(
                 404, f"{request.method} {request.path} is no call to this agent's model."
             )
+        credential = routes[name]
         try:
             upstream = await self._call(request, credential, call)
         except (aiohttp.ClientError, TimeoutError) as error:
             return _refusal(502, f"{credential.origin} could not be reached: {error}")
+        if upstream.status == 401 and request.method == "POST":
+            # No retry can mend this, and some agents would go on trying for minutes.
+            variable = PROVIDERS[name].variables[0].key
+            cause = f"{credential.origin} refused the key (401). Check {variable} in your shell."
+            self._turns.fail(agent, cause)
         async with upstream:
             return await self._relay(request, upstream, credential, agent)
 

@@ -45,15 +45,17 @@ class Meter:
                 self._total = Tokens(*map(max, self._total, reading))
         if self._total == before:
             return None
-        return Tokens(*(new - old for new, old in zip(self._total, before, strict=True)))
+        more = Tokens(*(new - old for new, old in zip(self._total, before, strict=True)))
+        return more._replace(input=more.input - more.cached_read)
 
 
 def _tokens_in(document: Any) -> Tokens:
+    """Here input includes what was read from a cache, so that every count only ever rises."""
     match document:
         case {"usageMetadata": dict(usage)}:  # Gemini
             cached = _count(usage, "cachedContentTokenCount")
             output = _count(usage, "candidatesTokenCount") + _count(usage, "thoughtsTokenCount")
-            return Tokens(_count(usage, "promptTokenCount") - cached, output, cached)
+            return Tokens(_count(usage, "promptTokenCount"), output, cached)
         case (
             {"usage": dict(usage)}
             | {"message": {"usage": dict(usage)}}  # Anthropic's first event
@@ -67,10 +69,11 @@ def _tokens_in(document: Any) -> Tokens:
                 or _count(usage, "prompt_cache_hit_tokens")
                 or _count(usage, "cached_tokens")
             )
+            apart = 0 if included else _count(usage, "cache_read_input_tokens")
             return Tokens(
-                (_count(usage, "input_tokens") or _count(usage, "prompt_tokens")) - included,
+                (_count(usage, "input_tokens") or _count(usage, "prompt_tokens")) + apart,
                 _count(usage, "output_tokens") or _count(usage, "completion_tokens"),
-                included or _count(usage, "cache_read_input_tokens"),
+                included + apart,
                 _count(usage, "cache_creation_input_tokens"),
             )
     return Tokens()

@@ -91,9 +91,9 @@ def read(
     page: list[Event] = []
     size = 0
     with tx.execute(query, {"since": since, "limit": limit, "topic": topic}) as rows:
-        for *head, data in rows:
-            page.append(Event(*head, data=msgspec.Raw(data)))
-            size += len(data)
+        for row in rows:
+            page.append(Event(row[0], row[1], row[2], row[3], msgspec.Raw(row[4])))
+            size += len(row[4])
             if size > _PAGE_BYTES:
                 return page, True
     return page, len(page) == limit

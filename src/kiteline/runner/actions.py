@@ -1,17 +1,13 @@
 """What a call would do, told so that a person can judge it and a grant can match it."""
 
-import difflib
 import os
 from pathlib import Path
 
 from kiteline.runner.calls import Call
+from kiteline.runner.diffs import unified
 from kiteline.runner.vocabulary import Action, Need
 from kiteline.sandbox import untrusted
 from kiteline.sandbox.guarded import is_guarded
-
-_DIFFED_LINES = (
-    5000  # difflib is quadratic at worst. Past this, the differing middle is shown whole.
-)
 
 
 def describe(call: Call, workspace: str) -> Action:
@@ -71,26 +67,6 @@ def describe_held(names: list[str], workspace: str, held: Path) -> Action:
         diffs.append(diff or f"{label}: its mode or its binary content changes\n")
     title = printable_name(", ".join(names))
     return Action("edit", title, needs=[], diff="".join(diffs), guarded=True)
-
-
-def unified(path: str, before: str | None, after: str | None) -> str:
-    """A unified diff. None stands for no file."""
-    if before == after:
-        return ""
-    old, new = (text.splitlines(keepends=True) if text else [] for text in (before, after))
-    header = [
-        f"--- {'/dev/null' if before is None else path}\n",
-        f"+++ {'/dev/null' if after is None else path}\n",
-    ]
-    same = max(0, len(os.path.commonprefix([old, new])) - 3)
-    same_end = max(0, len(os.path.commonprefix([old[same:][::-1], new[same:][::-1]])) - 3)
-    old_middle, new_middle = old[same : len(old) - same_end], new[same : len(new) - same_end]
-    if len(old_middle) + len(new_middle) <= _DIFFED_LINES:
-        lines = list(difflib.unified_diff(old, new))[2:]
-    else:
-        lines = [f"@@ -{same + 1},{len(old_middle)} +{same + 1},{len(new_middle)} @@\n"]
-        lines += [f"-{line}" for line in old_middle] + [f"+{line}" for line in new_middle]
-    return "".join(line if line.endswith("\n") else f"{line}\n" for line in header + lines)
 
 
 def _targets(call: Call, workspace: str) -> list[str]:

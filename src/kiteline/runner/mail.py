@@ -23,6 +23,7 @@ class Dialect(Shape, frozen=True):
     mode: str | None = None  # the session mode in which it asks
     model: str | None = None  # to be chosen through the session's options
     command_in_title: bool = False
+    forgets_cancelled: bool = False  # A prompt that is cancelled leaves its history.
 
 
 class Setup(Shape, frozen=True):

@@ -158,6 +158,9 @@ class Turn:
                 result = await self._exchange
                 stop_reason = result.stop_reason
                 self._note_usage(result)
+                forgets = self._workplace.setup.dialect.forgets_cancelled
+                if self._unsaid and forgets and stop_reason == "cancelled":
+                    self._unsaid.insert(0, text)
             except RpcError:
                 if not self._unsaid:  # Else it is how this agent takes a cancellation.
                     raise

@@ -14,10 +14,14 @@ SYSTEM_FOLDERS = (
     *("/nix/store", "/snap", "/home/linuxbrew", "/sys/devices/system/cpu"),
 )
 
-_ISOLATION = (
+_ISOLATION: tuple[str, ...] = (
     *("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"),
     *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"),
 )
+if os.geteuid() == 0:
+    # Root with no capabilities confuses programs: tar tries to chown, and Codex cannot nest its own
+    # sandbox. Files still belong to root outside.
+    _ISOLATION += ("--uid", "65534", "--gid", "65534")
 _WAY_OUT = "To run with no sandbox at all, pass --sandbox none."
 
 

@@ -32,7 +32,7 @@ _HARMLESS_SETTING = re.compile(
     r"""\[(core|user|(remote|branch)\ "[\w./@+-]+")\]
     | (repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|name|email|fetch
        |merge|rebase|vscode-merge-base)\ =\ [^\\\r]*
-    | (url|remote)\ =\ \w(?!.*::)[\w.@:/~+-]* |""",
+    | (url|remote)\ =\ [\w/.](?!.*::)[\w.@:/~+-]* |""",
     re.X,
 )
 # A folder can change again within one tick of the file system's clock.

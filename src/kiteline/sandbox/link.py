@@ -38,6 +38,15 @@ def _read(fd: int, size: int) -> bytes | None:
         return b""
 
 
+def _shut_down(fd: int) -> None:
+    with suppress(OSError):  # A pipe needs none.
+        borrowed = _socket.socket(fileno=fd)
+        try:
+            borrowed.shutdown(_socket.SHUT_WR)
+        finally:
+            borrowed.detach()
+
+
 class _Outlet:
     """Writes without blocking, and reports each count of bytes that it is rid of."""
 
@@ -49,6 +58,7 @@ class _Outlet:
         self._ending = False
         self.backlog = bytearray()
         self.closed = False
+        self.before_close: Callable[[int], None] = _shut_down
 
     def attach(self, fd: int) -> None:
         os.set_blocking(fd, False)
@@ -84,12 +94,7 @@ class _Outlet:
                 self._reactor.remove_writer(self._fd)
         if self._ending and not self.backlog:
             self.closed = True
-            with suppress(OSError):  # A pipe needs no shutdown.
-                half = _socket.socket(fileno=self._fd)
-                try:
-                    half.shutdown(_socket.SHUT_WR)
-                finally:
-                    half.detach()
+            self.before_close(self._fd)
             os.close(self._fd)
         self._on_progress(count)
 

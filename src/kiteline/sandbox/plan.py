@@ -7,8 +7,8 @@ from pathlib import Path
 from kiteline.kernel.shapes import Shape
 
 # In a plan's command, variables and files, these stand for the gateway's URL and the agent's token.
-GATEWAY = "{gateway}"
-TOKEN = "{token}"
+GATEWAY = "{kiteline:gateway}"
+TOKEN = "{kiteline:token}"
 
 PYTHON = os.path.realpath(sys.executable)
 PACKAGE = Path(__file__).resolve().parents[1]

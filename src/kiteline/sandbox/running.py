@@ -46,7 +46,7 @@ class Sandbox:
         for name, text in plan.files.items():
             with untrusted.reach(plan.home, name, clear=True) as path:
                 untrusted.remove(path)
-                path.write_text(fill(text))
+                path.write_text(fill(text), "utf-8")
         command = [
             *(bubblewrap.command(plan, guards) if plan.isolated else ()),
             *inner_command("kiteline.sandbox.tether", isolated=plan.isolated),
@@ -72,7 +72,6 @@ class Sandbox:
         self._link = Link(self._loop, source, sink, on_connection)
         self.stdio, joined = socket.socketpair()
         self._link.stdio.attach_socket(joined.detach())
-        self._isolated = plan.isolated
         self._stderr = b""
         self._stderr_file = stderr_file
         self._silent = asyncio.Event()
@@ -100,10 +99,9 @@ class Sandbox:
             self._paused = set()
 
     def kill(self) -> None:
-        self._link.close()  # The tether ends everything when its link goes.
-        if self._isolated and self._process.poll() is None:
-            # It could have been stopped from inside. Killing the first process ends the namespace.
+        if self._process.returncode is None:
             signal_each(descendants(self._process.pid), signal.SIGKILL)
+        self._link.close()  # With no namespace to end, the tether catches what forked meanwhile.
 
     async def wait(self) -> int:
         """Its exit status, once every process in it is gone."""

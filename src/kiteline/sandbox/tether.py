@@ -5,14 +5,18 @@ When the agent ends, or the runner does, it ends all that the agent started. Sta
 """
 
 import _socket
+import fcntl
 import os
 import select
 import signal
+import struct
 import sys
+import termios
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from kiteline.sandbox.link import MAX_CHANNELS, Link
+from kiteline.sandbox.link import MAX_CHANNELS, Channel, Link
 from kiteline.sandbox.processes import descendants, signal_each
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -90,10 +94,12 @@ class Tether:
 
     def _accept(self) -> None:
         fd, _ = self._listener._accept()  # type: ignore[attr-defined]
-        if len(self._link.channels) < MAX_CHANNELS:
-            self._link.open().attach_socket(fd)
-        else:
+        if len(self._link.channels) >= MAX_CHANNELS:
             os.close(fd)
+            return
+        channel = self._link.open()
+        channel.outlet.before_close = partial(_hang_up, channel)
+        channel.attach_socket(fd)
 
     def _reap(self) -> None:
         os.read(self._wakeup, 4096)
@@ -102,6 +108,18 @@ class Tether:
                 if ended[0] == self._agent:
                     code = os.waitstatus_to_exitcode(ended[1])
                     self._status = code if code >= 0 else 128 - code
+
+
+def _hang_up(channel: Channel, fd: int) -> None:
+    """End a connection with a reset: the one break in a stream that every agent retries.
+
+    A whole response says where it ends, so it comes to no harm, unless a part is still unsent.
+    """
+    connection = _socket.socket(fileno=os.dup(fd))
+    if not any(fcntl.ioctl(fd, termios.TIOCOUTQ, bytes(4))):
+        connection.setsockopt(_socket.SOL_SOCKET, _socket.SO_LINGER, struct.pack("ii", 1, 0))
+    connection.close()
+    channel.stop_reading()
 
 
 def _end_descendants() -> None:

@@ -1,18 +1,23 @@
 """What the model gateway needs to know of turns."""
 
+from collections.abc import Callable
+
 from kiteline.egress.meter import Tokens
 from kiteline.egress.providers import Routes
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.roles import Caller
-from kiteline.runner.vocabulary import Usage, Used
-from kiteline.store.database import Store, Transaction
-from kiteline.tasks.dispatch import runner_of
+from kiteline.runner.vocabulary import Reason, Usage, Used
+from kiteline.store.database import Row, Store, Transaction
+from kiteline.tasks.dispatch import Dispatcher, runner_of
 from kiteline.tasks.records import Recorder
 from kiteline.tasks.tables import queue
 
 
 class ModelUse:
-    def __init__(self, store: Store, secrets: Secrets, recorder: Recorder) -> None:
+    def __init__(
+        self, store: Store, secrets: Secrets, recorder: Recorder, dispatcher: Dispatcher
+    ) -> None:
+        self._dispatcher = dispatcher
         self._store = store
         self._secrets = secrets
         self._recorder = recorder
@@ -24,8 +29,20 @@ class ModelUse:
         return (turn.sealed_routes and self._secrets.unseal(turn.sealed_routes, Routes)) or {}
 
     def charge(self, agent: Caller, tokens: Tokens) -> None:
-        def record(tx: Transaction) -> None:
-            if turn := tx.find(queue, runner=runner_of(agent)):
-                self._recorder.record(tx, turn, Used(turn.number, Usage(*tokens), "gateway"))
+        usage = Usage(*tokens)
+        self._change(
+            agent,
+            lambda tx, turn: self._recorder.record(tx, turn, Used(turn.number, usage, "gateway")),
+        )
 
-        self._store.write(record)
+    def fail(self, agent: Caller, cause: str) -> None:
+        self._change(
+            agent, lambda tx, turn: self._dispatcher.abort(tx, turn, Reason("error", cause))
+        )
+
+    def _change(self, agent: Caller, change: Callable[[Transaction, Row], None]) -> None:
+        def if_running(tx: Transaction) -> None:
+            if turn := tx.find(queue, runner=runner_of(agent)):
+                change(tx, turn)
+
+        self._store.write(if_running)

@@ -82,7 +82,8 @@ class CommandDoor:
 
     async def _carry_out(self, terminal: Terminal) -> ExitStatus | None:
         """None if the command has to go to the next hub."""
-        hello, as_json = terminal.hello, False
+        hello = terminal.hello
+        as_json = "--json" in hello.arguments  # until they are parsed
         try:
             caller = await self._access.authenticate(hello.token)
             if hello.build > _BUILD and caller.has(Role.ADMIN):
@@ -101,7 +102,6 @@ class CommandDoor:
             failure = KitelineError(
                 Code.BAD_PARAMS, error.format_message(), f"See `{path} --help`."
             )
-            as_json = "--json" in hello.arguments
         except KitelineError as error:
             failure = error
         except ConnectionError:

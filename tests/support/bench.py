@@ -1,0 +1,140 @@
+"""A scratch user, with a home, a workspace and a hub of their own, driven through the command."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pexpect
+import psutil
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".tools"
+KITELINE = str(Path(sys.executable).with_name("kiteline"))
+PUPPET = Path(__file__).with_name("puppet.py")
+
+
+def steps(*script):
+    """A prompt for the puppet."""
+    return json.dumps(script)
+
+
+def eventually(condition, seconds=60):
+    """For what announces itself in no other way: a file appearing, a process going."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+class Bench:
+    def __init__(self, folder):
+        self.folder = folder
+        self.home = folder / "home"
+        self.state = self.home / ".kiteline"
+        self.workspace = self.home / "project"
+        self.workspace.mkdir(parents=True)
+        self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "KITELINE_PORT": "0"}
+        self._children = []
+
+    def configure(self, settings="", *, puppet=()):
+        command = [sys.executable, "-I", "-S", str(PUPPET), *puppet]
+        self.state.mkdir(exist_ok=True)
+        (self.state / "config.toml").write_text(
+            f'default_agent = "puppet"\n{settings}\n[agents.puppet]\n'
+            f"command = {json.dumps(command)}\nmounts = {json.dumps([str(PUPPET)])}\n"
+        )
+
+    def start(self, *arguments, cwd=None, env=None, **options):
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+        }
+        child = subprocess.Popen(
+            [KITELINE, *map(str, arguments)],
+            cwd=cwd or self.workspace,
+            env=self.env | (env or {}),
+            encoding="utf-8",
+            **streams | options,
+        )
+        self._children.append(child)
+        return child
+
+    def __call__(self, *arguments, status=0, stdin=None, **options):
+        """Runs a command, and checks its exit status."""
+        if stdin is not None:
+            options["stdin"] = subprocess.PIPE
+        return self.finish(self.start(*arguments, **options), status, stdin)
+
+    def finish(self, child, status=0, stdin=None):
+        out, err = child.communicate(stdin, timeout=120)
+        assert child.returncode == status, f"{child.args[1:]}\n{out}\n{err}"
+        assert "Traceback" not in err
+        return subprocess.CompletedProcess(child.args, status, out, err)
+
+    def json(self, *arguments, **options):
+        """The last line of JSON, which is the result."""
+        return json.loads(self(*arguments, "--json", **options).stdout.splitlines()[-1])
+
+    def call(self, method, **params):
+        return self.json("call", method, json.dumps(params))
+
+    def shell(self, command, *arguments, **options):
+        return self("run", "--agent", "shell", "--allow", "bash", command, *arguments, **options)
+
+    def terminal(self, *arguments):
+        env = self.env | {"TERM": "xterm"}
+        child = pexpect.spawn(
+            KITELINE, list(arguments), cwd=self.workspace, env=env, encoding="utf-8"
+        )
+        self._children.append(child)
+        return child
+
+    def events(self, name=None):
+        events = self.call("events.resume", limit=10_000)["events"]
+        return [event for event in events if name in (None, event["event"])]
+
+    def await_text(self, text):
+        eventually(lambda: text in "".join(e["data"]["text"] for e in self.events("text_delta")))
+
+    def waiting(self, *arguments):
+        """The request at which the turn stops."""
+        return self.json("watch", *arguments, status=3)["interactions"][0]
+
+    def hub(self):
+        return psutil.Process(self.json("status")["pid"])
+
+    def processes(self, containing=""):
+        """All that was started for this user, in sandboxes too."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                ours = process.environ().get("HOME", "").startswith(f"{self.folder}/")
+                if ours and containing in " ".join(process.cmdline()):
+                    found.append(process)
+        return found
+
+    def runners(self):
+        return self.processes("-m kiteline.runner")
+
+    def close(self):
+        try:
+            self("stop")
+            for child in self._children:
+                if isinstance(child, subprocess.Popen):
+                    child.kill()
+                    child.wait()
+                    for stream in filter(None, (child.stdout, child.stderr)):
+                        stream.close()
+                else:
+                    child.close(force=True)
+            eventually(lambda: not self.processes(), 10)
+        finally:
+            for process in self.processes():
+                process.kill()
+        log = self.state / "hub.log"
+        assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
