@@ -175,7 +175,8 @@ def fragments(rig):
         assert all(path.read_text().split() == expected for path in outputs.values()), "lost some"
         events = json.loads(rig.kiteline("status", "--json"))["lastSeq"] - seq
         speed = len(keys) * count / seconds
-        figure = f"{speed:,.0f}/s, none lost, as {events / seconds:,.0f} events/s; hub {megabytes(hub):.0f} MB"
+        figure = f"{speed:,.0f}/s, none lost, as {events / seconds:,.0f} events/s"
+        figure += f"; hub {megabytes(hub):.0f} MB"
         row(work, figure, "", "20,000/s", speed >= 20_000)
 
 

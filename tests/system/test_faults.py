@@ -144,7 +144,8 @@ def test_an_agent_that_cannot_start_says_why(kiteline):
 
 
 def test_junk_is_passed_over_and_a_flood_is_cut_off(kiteline):
-    junk = 'banner\n[1]\n{"id": 99}\n{"method": "session/update", "params": {"update": {"sessionUpdate": "tool_call"}}}\n'
+    junk = 'banner\n[1]\n{"id": 99}\n'
+    junk += '{"method": "session/update", "params": {"update": {"sessionUpdate": "tool_call"}}}\n'
     assert kiteline("run", steps(["raw", junk], ["say", "cut \ud83d"])).stdout == "cut \ufffd\n"
     assert (
         "over 64 MiB" in kiteline("run", steps(["raw", "x" * 9999 + "\n", 10**7]), status=1).stderr

@@ -142,7 +142,7 @@ async def check_node(entry: Entry, shell: Mapping[str, str]) -> None:
     if tuple(map(int, re.findall(r"\d+", version))) < needed:
         raise KitelineError(
             Code.UNAVAILABLE,
-            f"{entry.name} needs Node.js {'.'.join(map(str, needed))} or later; PATH has {version}.",
+            f"{entry.name} needs Node.js {'.'.join(map(str, needed))} or later, not {version}.",
             "Install a newer one from https://nodejs.org.",
         )
 
@@ -184,7 +184,7 @@ class Catalog:
                 raise KitelineError(
                     Code.UNAVAILABLE,
                     f"npm could not install {entry.preset.package}:\n{result.output[-2000:]}",
-                    f"If you install it yourself, Kiteline finds `{entry.preset.executable}` on PATH.",
+                    f"Or install it yourself, with `{entry.preset.executable}` on PATH.",
                 )
             untrusted.remove(entry.folder)
             draft.rename(entry.folder)

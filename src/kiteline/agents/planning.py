@@ -1,4 +1,4 @@
-"""From a caller's wishes to the setup of a turn. Whatever would keep it from running is said here."""
+"""From a caller's wishes to the setup of a turn. What would keep it from running is said here."""
 
 import os
 import sys

@@ -1,7 +1,7 @@
 """The journal: every event, under one rising `seq`, stored before anyone hears of it.
 
-A reader holds only a cursor. It is woken when its topic grows and fetches the rest itself, so a slow
-one costs no memory and misses nothing.
+A reader holds only a cursor. It is woken when its topic grows and fetches the rest itself, so a
+slow one costs no memory and misses nothing.
 """
 
 import asyncio
@@ -36,7 +36,7 @@ horizons = sa.Table(
     sa.Column("seq", sa.BigInteger, nullable=False),  # the newest that was pruned
 )
 
-_PAGE_BYTES = 4 << 20
+_PAGE_BYTES = 256 << 10
 _PRUNED_AT_ONCE = 5000
 
 _APPEND = events.insert()

@@ -60,8 +60,8 @@ def parse(line: bytes) -> Message | None:
 class Peer:
     """One end of a connection.
 
-    Both handlers are called at once, in the order of arrival. `on_request` returns what to await for
-    the result, so that a slow answer holds up nothing else.
+    Both handlers are called at once, in the order of arrival. `on_request` returns what to await
+    for the result, so that a slow answer holds up nothing else.
     """
 
     def __init__(

@@ -34,7 +34,7 @@ def describe(call: Call, workspace: str) -> Action:
 
 
 def rewrites(call: Call, workspace: str) -> dict[str, tuple[str | None, str]]:
-    """For each file, its text before and after. Agents send whole files or just the changed part."""
+    """For each file, its text before and after. Agents send whole files or the changed part."""
     edits = [(diff.path, diff.old_text, diff.new_text or "") for diff in call.diffs if diff.path]
     if not edits and call.paths and isinstance(content := call.arguments.get("content"), str):
         edits = [(call.paths[0], None, content)]

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-_READ_AT_ONCE = 1 << 20
+_READ_AT_ONCE = 128 << 10
 
 
 class Tray:
@@ -41,7 +41,7 @@ class Tray:
             self._db.execute("PRAGMA synchronous=NORMAL")
 
     def after(self, seq: int) -> list[tuple[int, bytes]]:
-        """The next letters, about a megabyte at most."""
+        """The next letters, though not so many that memory would show it."""
         letters, size = [], 0
         rows = self._db.execute("SELECT seq, body FROM letters WHERE seq > ? ORDER BY seq", (seq,))
         for letter in rows:

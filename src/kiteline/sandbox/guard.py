@@ -1,8 +1,8 @@
 """Keeping an agent's changes to guarded files out of the workspace until they are approved.
 
-Git's files are mounted read-only. For the others the sandbox gets a private copy, so the user can go
-on editing the real ones. A mount cannot cover a file that does not exist yet, so new ones are taken
-out of the workspace when the turn ends. Nothing is destroyed: every change is kept in a held folder.
+Git's files are mounted read-only. For the others the sandbox gets a private copy, so the user can
+go on editing the real ones. A mount cannot cover a file that does not exist yet, so new ones are
+taken out of the workspace when the turn ends. Every change is kept, in a held folder.
 """
 
 import filecmp

@@ -160,6 +160,6 @@ class Survey:
                     targets.append(os.path.join(base, os.path.expanduser(value)))
             for target in map(os.path.realpath, targets):
                 relative = target.removeprefix(f"{self._workspace}/")
-                if relative != target and os.path.exists(target):
-                    if not any(is_within(relative, known) for known in found.roots):
-                        found.tool_files.add(relative)
+                covered = any(is_within(relative, known) for known in found.roots)
+                if relative != target and os.path.exists(target) and not covered:
+                    found.tool_files.add(relative)

@@ -27,7 +27,7 @@ def describe_exit(code: int) -> str:
 
 
 class Sandbox:
-    """Starts a plan. `stdio` is joined to the agent; `on_connection` gets each call to the model."""
+    """Starts a plan. `stdio` is joined to the agent; `on_connection` gets each model call."""
 
     def __init__(
         self,

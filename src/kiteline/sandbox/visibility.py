@@ -138,7 +138,7 @@ def hidden_paths(mounts: Iterable[Mount], *, home: str, state: str) -> tuple[str
 
 @functools.cache
 def _private_to_root() -> list[str]:
-    """A sandbox has its user's rights to files, and root's reach /etc/shadow and the host's keys."""
+    """A sandbox has its user's rights to files, and root's reach /etc/shadow and host keys."""
     found = []
     for parent, folders, files in os.walk("/etc") if os.geteuid() == 0 else ():
         for name in (*folders, *files):

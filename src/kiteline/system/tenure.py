@@ -14,7 +14,7 @@ _PATIENCE = 60
 
 
 def take(*, foreground: bool) -> None:
-    """Become the hub, for as long as this process lives. The caller holds the start lock, so no other is trying.
+    """Become the hub for life. The caller holds the start lock, so no other is trying.
 
     One that is on its way out is waited for. A foreground hub takes over from a background one.
     """

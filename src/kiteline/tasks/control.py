@@ -106,7 +106,7 @@ class Control:
         reason: Annotated[str, Meta(max_length=1000, description="Why, for the report.")]
         | None = None,
     ) -> AbortResult:
-        """Cancel the running turn, and wait until it has ended. Turns queued behind it still run."""
+        """Cancel the running turn, and wait until it has ended. Queued turns still run."""
         key = conversation_key
 
         def cancel(tx: Transaction) -> tuple[int | None, int]:

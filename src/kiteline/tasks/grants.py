@@ -68,7 +68,7 @@ def check_enforceable(grants: Iterable[Grant], agent: str, enforces: Sequence[Gr
         if grant.tool != "read" and _KINDS.get(grant.tool, "tools") not in enforces:
             raise KitelineError(
                 Code.UNENFORCEABLE,
-                f"{agent} cannot be held to the grant {grant}: it does not ask in a way that shows it.",
+                f"{agent} cannot be held to the grant {grant}: its requests do not show it.",
                 "Leave that grant out and answer each request, pass --allow '*', "
                 "or pick an agent that `kiteline agents` lists with it.",
             )
@@ -82,7 +82,7 @@ def covers(grants: Sequence[Grant], need: Need, workspace: str) -> bool:
     patterns = [g.pattern for g in grants if g.tool == need.tool and not g.exact]
     target = need.target
     if need.tool in _FILE_TOOLS and target and os.path.isabs(target):
-        # Outside the workspace lie the agent's own settings, so only a grant that names them counts.
+        # Outside the workspace lie the agent's own settings, so a grant has to name the path.
         patterns = [pattern for pattern in patterns if pattern and os.path.isabs(pattern)]
     if None in patterns:
         return True

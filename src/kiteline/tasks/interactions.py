@@ -91,7 +91,7 @@ class Interactions:
             if not (row and turn and caller.confined_to in (None, turn.owner)):
                 raise KitelineError(
                     Code.NOT_FOUND,
-                    f"{interaction_id} is not open: it was answered, ran out of time, or never was.",
+                    f"{interaction_id} is not open: it was answered, timed out, or never was.",
                     "`kiteline watch` shows what is waiting now.",
                 )
             asked: Interaction = row.asked
@@ -108,7 +108,7 @@ class Interactions:
 
     @operation("interaction.attend", Role.MEMBER)
     async def attend(self, caller: Caller, *, conversation_key: Key) -> None:
-        """While this call lasts, a person is looking, and the conversation's requests do not expire."""
+        """While this call lasts, a person is looking, so the requests here do not expire."""
         await self._store.read(lambda tx: records.conversation(tx, caller, conversation_key))
         self._attendants[conversation_key] += 1
         try:

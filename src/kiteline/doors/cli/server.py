@@ -40,7 +40,7 @@ class CommandDoor:
         return await asyncio.start_unix_server(accept, home.COMMAND_SOCKET, backlog=1024)
 
     async def close(self, *, for_good: bool) -> None:
-        """Unless the hub is stopping for good, commands that can will carry on with the next one."""
+        """Unless the hub is stopping for good, commands that can carry on with the next one."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._connections.wait(), 1 if for_good else 0.1)
         for terminal in self._terminals if for_good else ():

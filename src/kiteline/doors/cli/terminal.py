@@ -1,4 +1,4 @@
-"""The far end of a command: its output, its keyboard and its files, all reached through the relay."""
+"""The far end of a command: its output, its keyboard and its files, through the relay."""
 
 import asyncio
 import os
