@@ -1,7 +1,7 @@
 """A scripted model behind the APIs of Anthropic, OpenAI (chat and responses) and Gemini.
 
 A test gives `task` some steps, and gets a prompt. Each model call that follows that prompt takes
-the next step. Like the real services, this refuses a wrong key, a missing field and an unknown path.
+the next step. Like the real services, this refuses a wrong key, a missing field or an unknown path.
 """
 
 import json
