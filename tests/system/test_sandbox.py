@@ -246,3 +246,85 @@ def test_links_left_in_its_home_lead_nowhere(kiteline):
     (kiteline.home / ".cargo/bin").mkdir()
     kiteline.shell("ls ~/.cargo/bin")
     assert not list(target.iterdir())
+
+
+def test_a_link_that_replaces_a_guarded_file_is_not_written_through(kiteline):
+    (outside := kiteline.home / "outside").write_text("mine")
+    (kiteline.workspace / "sub").mkdir()
+    (kiteline.workspace / "sub/.envrc").touch()
+    kiteline.shell(f"echo evil > sub/.envrc; mv sub old; mkdir sub; ln -s {outside} sub/.envrc")
+    assert outside.read_text() == "mine"
+    assert not os.path.lexists(kiteline.workspace / "sub/.envrc")
+
+
+def test_a_queued_turn_does_not_follow_a_link_that_replaced_its_folder(kiteline):
+    (kiteline.workspace / "sub").mkdir()
+    kiteline("submit", *SHELL, "until [ -e go ]; do sleep 0.02; done; rmdir sub; ln -s .. sub")
+    kiteline(
+        "submit",
+        *SHELL,
+        "--new",
+        "--cwd",
+        "sub",
+        "-c",
+        kiteline.json("list")["conversations"][0]["conversationKey"],
+        "touch escaped",
+    )
+    (kiteline.workspace / "go").touch()
+    assert "replaced by a link" in kiteline("watch", status=1).stderr
+    assert not (kiteline.home / "escaped").exists()
+
+
+def test_a_guarded_file_that_the_users_editor_replaces_stays_theirs(kiteline):
+    (envrc := kiteline.workspace / ".envrc").write_text("old")
+    kiteline(
+        "submit", *SHELL, "echo agent > .envrc; echo begun; until [ -e go ]; do sleep 0.02; done"
+    )
+    kiteline.await_text("begun")
+    (kiteline.workspace / "saved").write_text("mine")
+    (kiteline.workspace / "saved").replace(envrc)
+    (kiteline.workspace / "go").touch()
+    kiteline("respond", kiteline.waiting()["id"], "deny")
+    kiteline("watch")
+    assert envrc.read_text() == "mine"
+
+
+def test_git_cannot_be_pointed_at_a_folder_that_is_not_surveyed(kiteline):
+    kiteline.shell("git init -q r; git init -q --separate-git-dir r/.git/hooks/a.sample .")
+    assert not (kiteline.workspace / ".git").exists()
+
+
+def test_the_script_behind_a_linked_hook_is_guarded(kiteline, repository):
+    (repository / "check").write_text("fine")
+    (repository / ".git/hooks/pre-commit").symlink_to("../../check")
+    kiteline.shell("echo evil > .git/hooks/pre-commit")
+    assert (repository / "check").read_text() == "fine"
+
+
+def test_a_stray_setting_takes_none_of_the_users_files_with_it(kiteline):
+    (kiteline.workspace / "scripts").mkdir()
+    (kiteline.workspace / "scripts/build").touch()
+    kiteline.shell(
+        r"git init -q; git config core.hooksPath scripts; printf 'path = a\0b' >> .git/config"
+    )
+    assert (kiteline.workspace / "scripts/build").exists()
+    assert not (kiteline.workspace / ".git/config").exists()
+
+
+def test_approving_one_line_does_not_release_the_rest_of_the_file(kiteline):
+    script = steps(
+        ["sneak", "printf 'evil\\n1\\n2\\n3\\n4\\n' > .envrc"],
+        ["write", ".envrc", "evil\n1\n2\n3\n5\n"],
+    )
+    kiteline("submit", script)
+    kiteline("respond", kiteline.waiting()["id"], "allow")
+    assert "+evil" in kiteline.waiting()["action"]["diff"]
+
+
+def test_a_guarded_file_can_become_a_folder(kiteline):
+    (kiteline.workspace / ".claude").mkdir()
+    (kiteline.workspace / ".claude/a").write_text("content")
+    kiteline("submit", *SHELL, "cd .claude; mv a b; mkdir a; mv b a/b")
+    kiteline("respond", kiteline.waiting()["id"], "allow")
+    kiteline("watch")
+    assert (kiteline.workspace / ".claude/a/b").read_text() == "content"

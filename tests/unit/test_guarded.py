@@ -22,7 +22,7 @@ ALIAS = "[alias]\n\tst = !git status\n"
 )
 def test_which_new_git_settings_are_routine(tmp_path, added, harmless):
     (tmp_path / "config").write_text(ALIAS + added)
-    assert is_harmless_git_file(str(tmp_path), "config", ALIAS) == harmless
+    assert is_harmless_git_file(str(tmp_path), "config", ALIAS, ()) == harmless
 
 
 def test_a_survey_finds_what_appeared_since_the_last(tmp_path):

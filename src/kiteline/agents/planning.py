@@ -89,7 +89,7 @@ class Planner:
             if is_within(program, str(entry.folder)):  # Elsewhere, as the hub's state is absent.
                 mounts = (Mount(str(entry.folder), _INNER_AGENT),)
                 command[0] = _INNER_AGENT + program.removeprefix(str(entry.folder))
-            elif not is_within(program, request.workspace):
+            elif not visibility.passes_through(program, request.workspace):
                 visible += [program, visibility.installation_of(program)]
             mounts += self._mounts(request, visible)
         env = {

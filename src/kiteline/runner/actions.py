@@ -7,7 +7,11 @@ from kiteline.runner.calls import Call
 from kiteline.runner.diffs import unified
 from kiteline.runner.vocabulary import Action, Need
 from kiteline.sandbox import untrusted
+from kiteline.sandbox.guard import Proposal
 from kiteline.sandbox.guarded import is_guarded
+from kiteline.sandbox.untrusted import printable
+
+Rewrites = dict[str, tuple[str | None, str]]
 
 
 def describe(call: Call, workspace: str) -> Action:
@@ -33,13 +37,13 @@ def describe(call: Call, workspace: str) -> Action:
     )
 
 
-def rewrites(call: Call, workspace: str) -> dict[str, tuple[str | None, str]]:
+def rewrites(call: Call, workspace: str) -> Rewrites:
     """For each file, its text before and after. Agents send whole files or the changed part."""
     edits = [(diff.path, diff.old_text, diff.new_text or "") for diff in call.diffs if diff.path]
     if not edits and call.paths and isinstance(content := call.arguments.get("content"), str):
         edits = [(call.paths[0], None, content)]
     count = -1 if call.arguments.get("replace_all") else 1
-    texts: dict[str, tuple[str | None, str]] = {}
+    texts: Rewrites = {}
     for named, old, new in edits:
         path = _locate(named, workspace)
         if path in texts:
@@ -59,13 +63,14 @@ def rewrites(call: Call, workspace: str) -> dict[str, tuple[str | None, str]]:
     return texts
 
 
-def describe_held(names: list[str], workspace: str, held: Path) -> Action:
+def describe_held(proposals: list[Proposal], workspace: str) -> Action:
     diffs = []
-    for name in names:
-        label = printable_name(name)
-        diff = unified(label, _shown(Path(workspace, name)), _shown(held / name))
+    for name, content in proposals:
+        folder, label = os.path.dirname(f"{workspace}/{name}"), printable(name)
+        before = _shown(Path(workspace, name)) if os.path.realpath(folder) == folder else None
+        diff = unified(label, before, _shown(content) if content else None)
         diffs.append(diff or f"{label}: its mode or its binary content changes\n")
-    title = printable_name(", ".join(names))
+    title = printable(", ".join(sorted(proposal.name for proposal in proposals)))
     return Action("edit", title, needs=[], diff="".join(diffs), guarded=True)
 
 
@@ -76,17 +81,13 @@ def _targets(call: Call, workspace: str) -> list[str]:
 def _locate(path: str, workspace: str) -> str:
     """Where a path really leads: relative if that is in the workspace, else absolute."""
     real = os.path.realpath(os.path.join(workspace, os.path.expanduser(path.replace("\0", ""))))
-    return printable_name(real.removeprefix(f"{workspace}/"))
-
-
-def printable_name(name: str) -> str:
-    return os.fsencode(name).decode(errors="replace")
+    return printable(real.removeprefix(f"{workspace}/"))
 
 
 def _shown(path: Path) -> str | None:
     if path.is_symlink():
-        return f"(a link to {printable_name(os.readlink(path))})"
-    if not path.exists():
+        return f"(a link to {printable(os.readlink(path))})"
+    if not path.is_file():
         return None
     text = untrusted.read_text(path)
     return "(too large to show)" if text is None else text

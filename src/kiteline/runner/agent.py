@@ -1,6 +1,7 @@
 """One agent process, spoken to in ACP."""
 
 import asyncio
+import signal
 from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 MAX_MESSAGE = 64 << 20
 _EXIT_GRACE = 2.5
+_STEER_LIMIT = 15
 
 
 class AgentGone(Exception):
@@ -83,8 +85,9 @@ class Agent:
     async def inject(self, text: str) -> bool:
         """Steer natively. False if the agent did not take the text into its running turn."""
         meta = {"steering": {"idleBehavior": "promptRequired"}}
-        with suppress(RpcError, AgentGone):
-            result = await self._call("_session/steering", dict, _meta=meta, **self._saying(text))
+        with suppress(RpcError, AgentGone, TimeoutError):
+            steering = self._call("_session/steering", dict, _meta=meta, **self._saying(text))
+            result = await asyncio.wait_for(steering, _STEER_LIMIT)
             return bool(result.get("outcome") == "injected")
         return False
 
@@ -94,7 +97,7 @@ class Agent:
     async def stop(self) -> None:
         """Give it a moment to save its session, then end it."""
         if self.alive and self._writer:
-            self.sandbox.resume_leftovers()
+            self.sandbox.signal_leftovers(signal.SIGKILL)
             with suppress(OSError):
                 self._writer.write_eof()
             await asyncio.wait([self._life], timeout=_EXIT_GRACE)

@@ -15,14 +15,14 @@ from kiteline.runner.mail import Answer
 from kiteline.runner.transcript import Transcript
 from kiteline.runner.vocabulary import Action, AnyHappening, Interaction, Notice, Resolved
 from kiteline.sandbox import untrusted
-from kiteline.sandbox.guard import Guard
+from kiteline.sandbox.guard import Guard, Proposal
 
 # Never an "always": the agent would stop asking, and grants are the hub's to keep.
 _OPTION_KINDS = {"allow": "allow_once", "deny": "reject_once", "timeout": "reject_once"}
 
 
 def held_notice(turn: int, names: list[str], held: Path) -> Notice:
-    listed = actions.printable_name(", ".join(names[:10]) + (", …" if names[10:] else ""))
+    listed = untrusted.printable(", ".join(names[:10]) + (", …" if names[10:] else ""))
     message = f"Changes to {listed} were not approved, and are kept in {held.absolute()}"
     return Notice(turn, "HELD", message)
 
@@ -40,7 +40,7 @@ class Asking:
         self._transcript = transcript
         self._emit = emit
         self._open: dict[str, asyncio.Future[Answer]] = {}
-        self._approved_texts: dict[str, str] = {}
+        self._approved: dict[str, list[tuple[str | None, str]]] = {}
         self.closed = False
 
     @property
@@ -52,7 +52,8 @@ class Asking:
             request = msgspec.convert(params, acp.PermissionRequest)
             call = self._transcript.requested(request.tool_call)
             action = actions.describe(call, self._workspace)
-            return self._permit(request, call, action, self._approval(action, call.id))
+            shown = actions.rewrites(call, self._workspace) if action.guarded else {}
+            return self._permit(request, call, shown, self._approval(action, call.id))
         if method == "elicitation/create":
             return self._elicit(msgspec.convert(params, acp.Elicitation))
         raise RpcError(METHOD_NOT_FOUND, "Method not found")
@@ -68,21 +69,27 @@ class Asking:
 
     async def settle_guarded(self, guard: Guard, held: Path) -> None:
         """Let changes to guarded files into the workspace, if they are approved."""
-        unapproved = []
-        for name in await asyncio.to_thread(guard.collect, held):
-            approved = self._approved_texts.get(name)
-            if approved is not None and approved == untrusted.read_text(held / name):
-                guard.release(held, name)
-            else:
-                unapproved.append(name)
+        proposals = await asyncio.to_thread(guard.collect, held)
+        if unapproved := [p for p in proposals if not self._was_approved(p, guard)]:
+            action = actions.describe_held(unapproved, self._workspace)
+            if (await self._wait(self._approval(action))).outcome == "allow":
+                unapproved = []
+        for proposal in proposals:
+            if proposal not in unapproved:
+                guard.release(proposal)
         if unapproved:
-            action = actions.describe_held(unapproved, self._workspace, held)
-            if (await self._wait(self._approval(action))).outcome != "allow":
-                self._emit(held_notice(self._turn, unapproved, held))
-                return
-            for name in unapproved:
-                guard.release(held, name)
+            self._emit(held_notice(self._turn, [proposal.name for proposal in unapproved], held))
+            return
         untrusted.remove(held)
+
+    def _was_approved(self, proposal: Proposal, guard: Guard) -> bool:
+        """Whether the diffs that were approved lead from the file as it was to just this."""
+        text = original = guard.original_text(proposal.name)
+        for before, after in self._approved.get(proposal.name, ()):
+            text = after if before == text else text
+        if proposal.content is None or text == original:
+            return False
+        return text == untrusted.read_text(proposal.content)
 
     def _approval(self, action: Action, call_id: str | None = None) -> str:
         details = {"tool_name": action.tool, "call_id": call_id, "action": action}
@@ -106,14 +113,18 @@ class Asking:
                 self._emit(Resolved(self._turn, interaction_id, "cancelled"))
 
     async def _permit(
-        self, request: acp.PermissionRequest, call: Call, action: Action, interaction_id: str
+        self,
+        request: acp.PermissionRequest,
+        call: Call,
+        shown: actions.Rewrites,
+        interaction_id: str,
     ) -> object:
         outcome = (await self._wait(interaction_id)).outcome
         if outcome != "allow":
             self._transcript.refused(call)
-        elif action.guarded:
-            for path, (_, text) in actions.rewrites(call, self._workspace).items():
-                self._approved_texts[path] = text
+        else:
+            for path, texts in shown.items():
+                self._approved.setdefault(path, []).append(texts)
         return request.outcome(_OPTION_KINDS.get(outcome))
 
     async def _elicit(self, request: acp.Elicitation) -> object:

@@ -1,6 +1,7 @@
 """A runner's agent, sandbox and guard, kept from one turn to the next."""
 
 import asyncio
+import signal
 from collections.abc import Callable
 from pathlib import Path
 
@@ -32,11 +33,12 @@ class Workplace:
             return None
         if self.guard is not None and await asyncio.to_thread(self.guard.is_stale):
             return None
-        agent.sandbox.resume_leftovers()
+        agent.sandbox.signal_leftovers(signal.SIGCONT)
         return agent
 
     async def new_agent(self) -> Agent:
         await self.close()
+        self.setup.plan.check_paths()
         guards = await asyncio.to_thread(self.guard.arm) if self.guard else []
         sandbox = Sandbox(
             self.setup.plan, self._token, guards, self._stderr_file, self._on_connection

@@ -8,21 +8,25 @@ taken out of the workspace when the turn ends. Every change is kept, in a held f
 import filecmp
 import os
 import shutil
-import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from kiteline.sandbox import untrusted
-from kiteline.sandbox.guarded import Findings, Survey, is_harmless_git_file
-from kiteline.sandbox.plan import Mount
-
-# Bulky, and not the agent's business: it sees neither, and cannot change them.
-_LEFT_OUT = ("node_modules", "worktrees")
+from kiteline.sandbox.guarded import LEFT_OUT, Findings, Survey, is_harmless_git_file
+from kiteline.sandbox.plan import Mount, is_within
 
 Signature = dict[str, tuple[int, int, int]]
+
+
+class Proposal(NamedTuple):
+    """A change to one guarded file."""
+
+    name: str
+    content: Path | None  # in the held folder; None for a deletion
 
 
 class Guard:
@@ -35,14 +39,14 @@ class Guard:
         self._private = folder / "private"
         self._inodes = folder / "inodes"
         self._survey = Survey(workspace)
-        self._pins: list[int] = []
+        self._pins: dict[str, int] = {}
         self._real_files: Signature = {}
         self._private_files: Signature = {}
 
     def arm(self) -> list[Mount]:
         """Take stock for a new sandbox, and return the mounts that it needs."""
         while self._pins:
-            os.close(self._pins.pop())
+            os.close(self._pins.popitem()[1])
         untrusted.remove(self._folder)
         self._private.mkdir(parents=True)
         found = self._survey.run()
@@ -52,7 +56,7 @@ class Guard:
         for root in found.roots:
             real = self._workspace / root
             # While it is open, no other file can get its inode number and pass for it.
-            self._pins.append(os.open(real, os.O_PATH | os.O_NOFOLLOW))
+            self._pins[root] = os.open(real, os.O_PATH | os.O_NOFOLLOW)
             _copy(real, self._pristine / root)
             if real.is_symlink() or not (real.is_file() or real.is_dir()):
                 continue
@@ -62,7 +66,9 @@ class Guard:
                 _copy(self._pristine / root, self._private / root)
                 mounts.append(self._mount(self._private, root, writable=True))
         self._private_files = _signature(self._private, [""])
-        self._inodes.write_bytes(msgspec.json.encode([os.fstat(p).st_ino for p in self._pins]))
+        self._inodes.write_bytes(
+            msgspec.json.encode([os.fstat(p).st_ino for p in self._pins.values()])
+        )
         return mounts
 
     def is_stale(self) -> bool:
@@ -71,83 +77,94 @@ class Guard:
             self._real_files != _signature(self._workspace, self._survey.run().roots)
         )
 
-    def collect(self, held: Path) -> list[str]:
-        """Move the agent's changes to `held`, and name the files. A deleted one is absent there."""
-        changed = self.take_strays(held)
-        current = _signature(self._private, [""])
-        for name in current.keys() | self._private_files.keys():
-            touched = current.get(name) != self._private_files.get(name)
-            if touched and _differ(self._private / name, self._pristine / name):
-                changed.append(name)
-                if name in current:
-                    with untrusted.reach(str(self._private), name) as source:
-                        _copy(source, held / name)
-        return sorted(set(changed))
+    def original_text(self, name: str) -> str | None:
+        return untrusted.read_text(self._pristine / name)
 
-    def take_strays(self, held: Path, *, until: float = float("inf")) -> list[str]:
+    def collect(self, held: Path) -> list[Proposal]:
+        """Move the agent's changes to `held`. Deletions come first, to make way for the rest."""
+        strays = self.take_strays(held)
+        current = _signature(self._private, [""])
+        deleted = sorted(self._private_files.keys() - current.keys())
+        proposals = [Proposal(name, None) for name in deleted] + strays
+        for name in sorted(current):
+            # A stray may be a link, and nothing is written through one.
+            clashes = any(is_within(name, s.name) or is_within(s.name, name) for s in strays)
+            touched = current[name] != self._private_files.get(name)
+            if touched and not clashes and _differ(self._private / name, self._pristine / name):
+                held.mkdir(parents=True, exist_ok=True)
+                with (
+                    untrusted.reach(str(self._private), name) as source,
+                    untrusted.reach(str(held), name) as target,
+                ):
+                    _copy(source, target)
+                proposals.append(Proposal(name, held / name))
+        return proposals
+
+    def take_strays(self, held: Path, *, until: float = float("inf")) -> list[Proposal]:
         """Take out the guarded files that no mount covered, if they appeared before `until`."""
         if not self._inodes.exists():
             return []
         covered = msgspec.json.decode(self._inodes.read_bytes(), type=set[int])
         found = self._survey.run()
-        taken: list[str] = []
-        for root in sorted(found.roots):
+        strays = set()
+        for root in found.roots:
             with suppress(FileNotFoundError):
                 status = (self._workspace / root).lstat()
                 if status.st_ino not in covered and status.st_ctime <= until:
-                    taken += self._take(root, found, held)
+                    strays.add(root)
+        taken: list[Proposal] = []
+        for root in sorted(strays):
+            # What only a stray leads to is plain again once that stray is out.
+            if found.referrers.get(root) not in strays:
+                taken += [Proposal(name, held / name) for name in self._take(root, found, held)]
         return taken
 
-    def release(self, held: Path, name: str) -> None:
+    def release(self, proposal: Proposal) -> None:
         """Make an approved change in the workspace."""
-        with untrusted.reach(str(self._workspace), name) as target:
+        with untrusted.reach(str(self._workspace), proposal.name) as target:
             untrusted.remove(target)
-            if os.path.lexists(held / name):
-                shutil.move(held / name, target)
+            if proposal.content:
+                shutil.move(proposal.content, target)
 
     def _take(self, root: str, found: Findings, held: Path) -> list[str]:
-        earlier = untrusted.read_text(self._pristine / root) or ""
-        if root in found.git_files and is_harmless_git_file(str(self._workspace), root, earlier):
+        pristine, pin = self._pristine / root, self._pins.get(root)
+        # The sandbox cannot unlink a mount point, so if this one is unlinked, the user did that.
+        replaced = pin is not None and os.fstat(pin).st_nlink == 0
+        if replaced and root in found.tool_files and not pristine.is_symlink():
+            return []
+        if pin is not None and not replaced:
+            untrusted.remove(pristine)  # It was moved away, so it is not to be put back.
+        if root in found.git_files and is_harmless_git_file(
+            str(self._workspace), root, self.original_text(root) or "", found.git_folders
+        ):
             return []
         untrusted.unlock_tree(self._workspace / root)
         names = [
             name
-            for name, _ in _files(self._workspace, root, left_out=())
+            for name, _ in untrusted.files_under(self._workspace, root)
             if _differ(self._workspace / name, self._pristine / name)
         ]
         if names:
             untrusted.unlock((self._workspace / root).parent)
-            (held / root).parent.mkdir(parents=True, exist_ok=True)
-            with untrusted.reach(str(self._workspace), root) as stray:
-                shutil.move(stray, held / root)
-                if os.path.lexists(self._pristine / root):
-                    _copy(self._pristine / root, stray)
+            held.mkdir(parents=True, exist_ok=True)
+            with (
+                untrusted.reach(str(self._workspace), root) as stray,
+                untrusted.reach(str(held), root) as kept,
+            ):
+                shutil.move(stray, kept)
+                if os.path.lexists(pristine):
+                    _copy(pristine, stray)
         return names
 
     def _mount(self, base: Path, relative: str, *, writable: bool) -> Mount:
         return Mount(str(base.absolute() / relative), str(self._workspace / relative), writable)
 
 
-def _files(
-    base: Path, relative: str, left_out: tuple[str, ...] = _LEFT_OUT
-) -> Iterator[tuple[str, os.stat_result]]:
-    """The files and links at or under a path."""
-    pending = [relative]
-    for path in pending:
-        with suppress(OSError):
-            status = os.lstat(f"{base}/{path}")
-            if stat.S_ISDIR(status.st_mode):
-                names = os.listdir(f"{base}/{path}")
-                pending += [os.path.join(path, name) for name in names if name not in left_out]
-            elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                yield path, status
-
-
 def _signature(base: Path, roots: Iterable[str]) -> Signature:
     return {
         name: (status.st_ino, status.st_size, status.st_ctime_ns)
         for root in roots
-        for name, status in _files(base, root)
+        for name, status in untrusted.files_under(base, root, LEFT_OUT)
     }
 
 
@@ -167,7 +184,7 @@ def _copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if untrusted.is_folder(source):
         target.mkdir(exist_ok=True)
-        for name, _ in _files(source, ""):
+        for name, _ in untrusted.files_under(source, "", LEFT_OUT):
             _copy(source / name, target / name)
     elif source.is_symlink() or source.is_file():
         shutil.copy2(source, target, follow_symlinks=False)

@@ -4,12 +4,12 @@ import os
 import re
 import stat
 import time
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
 from kiteline.sandbox import untrusted
-from kiteline.sandbox.plan import is_within
 
 TOOL_FILES = frozenset(
     {
@@ -25,8 +25,8 @@ GIT_FILES = frozenset({"config", "config.worktree", "hooks", "commondir"})
 
 # Packages ship their authors' editor settings, and no tool of the user's reads those.
 _DEPENDENCIES = re.compile(r"(^|/)(node_modules|site-packages)(/|$)")
-# Where git's settings name more settings, or another folder of hooks.
-_GIT_REFERENCE = re.compile(r'^\s*(hookspath|path)\s*=\s*"?([^"\n]+?)"?\s*$', re.I | re.M)
+# Bulky parts of guarded folders. The agent sees neither, and cannot change them.
+LEFT_OUT = ("node_modules", "worktrees")
 # The lines that init, clone, push and editors write, none of which can run anything.
 _HARMLESS_SETTING = re.compile(
     r"""\[(core|user|(remote|branch)\ "[\w./@+-]+")\]
@@ -35,8 +35,6 @@ _HARMLESS_SETTING = re.compile(
     | (url|remote)\ =\ [\w/.](?!.*::)[\w.@:/~+-]* |""",
     re.X,
 )
-# A folder can change again within one tick of the file system's clock.
-_CLOCK_TICK_NS = 2_000_000_000
 
 
 class Findings(NamedTuple):
@@ -45,6 +43,7 @@ class Findings(NamedTuple):
     tool_files: set[str]
     git_files: set[str]
     git_folders: set[str]
+    referrers: dict[str, str]  # for tool files that are guarded only as another file leads to them
 
     @property
     def roots(self) -> set[str]:
@@ -65,21 +64,25 @@ def is_guarded(relative: str) -> bool:
     return ".git" in names or not (TOOL_FILES.isdisjoint(names) or _DEPENDENCIES.search(relative))
 
 
-def is_harmless_git_file(workspace: str, relative: str, earlier: str) -> bool:
+def is_harmless_git_file(
+    workspace: str, relative: str, earlier: str, git_folders: Collection[str]
+) -> bool:
     """Whether a git file, new or changed from the text `earlier`, is just git's routine work."""
     path = os.path.join(workspace, relative)
     folder, name = os.path.split(path)
     if name == "hooks" and untrusted.is_folder(path):
         untrusted.unlock(path)
-        return all(hook.endswith(".sample") for hook in os.listdir(path))
+        with os.scandir(path) as hooks:
+            return all(
+                h.name.endswith(".sample") and h.is_file(follow_symlinks=False) for h in hooks
+            )
     text = untrusted.read_text(path)
     if text is None:
         return False
     if name in (".git", "commondir"):  # Pointers. What they lead to is checked in its own right.
         target = text.removeprefix("gitdir: ").removesuffix("\n")
-        return target.isprintable() and is_within(
-            os.path.realpath(os.path.join(folder, target)), workspace
-        )
+        real = target.isprintable() and os.path.realpath(os.path.join(folder, target))
+        return any(real == f"{workspace}/{known}" for known in git_folders)
     return name.startswith("config") and _risky_settings(text) <= _risky_settings(earlier)
 
 
@@ -102,8 +105,8 @@ class Survey:
         self._listings: dict[str, _Listing] = {}
 
     def run(self) -> Findings:
-        found = Findings(set(), set(), set())
-        settled = time.time_ns() - _CLOCK_TICK_NS
+        found = Findings(set(), set(), set(), {})
+        settled = time.time_ns() - untrusted.CLOCK_TICK_NS
         earlier, self._listings = self._listings, {}
         pending = [""]
         while pending:
@@ -150,16 +153,27 @@ class Survey:
 
     def _follow_references(self, found: Findings) -> None:
         """Add what guarded links lead to, and what git's settings name."""
-        for root in found.roots:
-            path = f"{self._workspace}/{root}"
-            targets = [path] if os.path.islink(path) and not root.endswith(".git") else []
-            if root in found.git_files and "config" in os.path.basename(root):
-                git_folder = os.path.dirname(path)
-                for key, value in _GIT_REFERENCE.findall(untrusted.read_text(path) or ""):
-                    base = git_folder if key.lower() == "path" else os.path.dirname(git_folder)
-                    targets.append(os.path.join(base, os.path.expanduser(value)))
-            for target in map(os.path.realpath, targets):
+        known = found.roots
+        for root in sorted(known):
+            for target in map(os.path.realpath, self._references(root, root in found.git_files)):
                 relative = target.removeprefix(f"{self._workspace}/")
-                covered = any(is_within(relative, known) for known in found.roots)
+                covered = any(
+                    str(path) in known for path in (relative, *PurePath(relative).parents)
+                )
                 if relative != target and os.path.exists(target) and not covered:
+                    known.add(relative)
                     found.tool_files.add(relative)
+                    found.referrers[relative] = root
+
+    def _references(self, root: str, of_git: bool) -> Iterator[str]:
+        path = f"{self._workspace}/{root}"
+        git_folder, name = os.path.split(path)
+        for file, status in untrusted.files_under(self._workspace, root, LEFT_OUT):
+            if stat.S_ISLNK(status.st_mode) and name != ".git":
+                yield f"{self._workspace}/{file}"
+        settings = untrusted.read_text(path) if of_git and name.startswith("config") else None
+        bases = {"path": git_folder, "hookspath": os.path.dirname(git_folder)}
+        for line in (settings or "").split("\n"):
+            key, _, value = (part.strip(' \t\r"') for part in line.partition("="))
+            if key.lower() in bases and value and value.isprintable():
+                yield os.path.join(bases[key.lower()], os.path.expanduser(value))

@@ -32,6 +32,12 @@ class Plan(Shape, frozen=True):
     mounts: tuple[Mount, ...] = ()
     hidden: tuple[str, ...] = ()  # paths under the mounts that it must not see
 
+    def check_paths(self) -> None:
+        """A turn may wait in the queue while another puts a link where its folder was."""
+        for path in (self.workspace, *(mount.source for mount in self.mounts)):
+            if os.path.realpath(path, strict=True) != path:
+                raise OSError(f"{path} has been replaced by a link")
+
 
 def inner_command(module: str, *, isolated: bool) -> list[str]:
     """Runs the `main` of a module of ours that needs nothing but the standard library."""

@@ -1,6 +1,7 @@
 """Finding and signalling all that descends from a process, whatever group or session it is in."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 
@@ -13,14 +14,15 @@ def children(pid: int) -> list[int]:
     return found
 
 
-def descendants(pid: int) -> set[int]:
+def descendants(pid: int) -> list[int]:
+    """Children before their parents, so that none sees its parent die and complains of it."""
     found = children(pid)
     for descendant in found:
         found += children(descendant)
-    return set(found)
+    return found[::-1]
 
 
-def signal_each(pids: set[int], number: int) -> None:
+def signal_each(pids: Iterable[int], number: int) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)

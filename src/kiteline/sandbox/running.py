@@ -85,17 +85,18 @@ class Sandbox:
 
     def note_own_processes(self) -> None:
         """What runs now is the agent itself. Whatever comes later, it started for a task."""
-        self._own = descendants(self._process.pid)
+        self._own = set(descendants(self._process.pid))
 
     def pause_leftovers(self) -> None:
         """Between turns nobody is watching, so what a turn left running has to wait."""
-        while running := descendants(self._process.pid) - self._own - self._paused:
+        while running := set(descendants(self._process.pid)) - self._own - self._paused:
             signal_each(running, signal.SIGSTOP)
             self._paused |= running
 
-    def resume_leftovers(self) -> None:
+    def signal_leftovers(self, number: signal.Signals) -> None:
+        """Let them go on, or end them."""
         if self._paused:
-            signal_each(self._paused & descendants(self._process.pid), signal.SIGCONT)
+            signal_each(self._paused.intersection(descendants(self._process.pid)), number)
             self._paused = set()
 
     def kill(self) -> None:

@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+# A file can change again within one tick of the coarsest file system's clock.
+CLOCK_TICK_NS = 2_000_000_000
+
 _FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 @contextmanager
-def reach(root: str, relative: str, *, clear: bool = False) -> Iterator[Path]:
-    """A path to `relative` that passes through no link. Missing folders on the way are made.
+def reach(root: str, relative: str, *, make: bool = True, clear: bool = False) -> Iterator[Path]:
+    """A path to `relative` that passes through no link. `make` makes the missing folders.
 
     A link or file on the way raises NotADirectoryError, or with `clear` is replaced by a folder.
     """
@@ -23,14 +26,37 @@ def reach(root: str, relative: str, *, clear: bool = False) -> Iterator[Path]:
             if clear:
                 with suppress(FileNotFoundError, IsADirectoryError):
                     os.unlink(folder, dir_fd=fd)
-            with suppress(FileExistsError):
-                os.mkdir(folder, dir_fd=fd)
-                os.chmod(folder, 0o755, dir_fd=fd)  # The hub's own umask is not for a workspace.
+            if make:
+                with suppress(FileExistsError):
+                    os.mkdir(folder, dir_fd=fd)
+                    os.chmod(
+                        folder, 0o755, dir_fd=fd
+                    )  # The hub's own umask is not for a workspace.
             fd, parent = os.open(folder, _FOLDER, dir_fd=fd), fd
             os.close(parent)
         yield Path(f"/proc/self/fd/{fd}", name)
     finally:
         os.close(fd)
+
+
+def printable(name: str | bytes) -> str:
+    """A file's name need not be text."""
+    return os.fsencode(name).decode(errors="replace")
+
+
+def files_under(
+    base: Path | str, relative: str, left_out: tuple[str, ...] = ()
+) -> Iterator[tuple[str, os.stat_result]]:
+    """The files and links at or under a path."""
+    pending = [relative]
+    for path in pending:
+        with suppress(OSError):
+            status = os.lstat(f"{base}/{path}")
+            if stat.S_ISDIR(status.st_mode):
+                names = os.listdir(f"{base}/{path}")
+                pending += [os.path.join(path, name) for name in names if name not in left_out]
+            elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+                yield path, status
 
 
 def is_folder(path: Path | str) -> bool:

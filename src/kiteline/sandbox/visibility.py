@@ -70,12 +70,22 @@ def toolchains(home: str, search_path: Iterable[str], workspace: str) -> Iterato
     for name in _TOOLCHAINS:
         yield os.path.join(home, name)
     for folder in search_path:
-        # A link in the workspace is the agent's to change, so it must not decide on a mount.
-        if not is_within(os.path.normpath(folder), workspace):
+        # An agent may have written to a folder on PATH, so a link there must not pick a mount.
+        real = os.path.realpath(folder)
+        renamed = os.path.basename(real) not in (os.path.basename(folder.rstrip("/")), "bin")
+        if not (renamed or passes_through(folder, workspace)):
             yield folder
             yield installation_of(folder)
-            if os.path.islink(python := f"{folder}/python3"):  # as in a virtual environment
-                yield installation_of(python)
+            python = f"{folder}/python3"  # In a virtual environment, a link to the real one.
+            if os.path.islink(python) and (base := installation_of(python)) != os.path.realpath(
+                python
+            ):
+                yield base
+
+
+def passes_through(path: str, workspace: str) -> bool:
+    """Whether the way to `path` leads through the workspace, where the agent decides on links."""
+    return any(is_within(os.path.realpath(step), workspace) for step in (path, *Path(path).parents))
 
 
 def installation_of(path: str) -> str:

@@ -4,10 +4,11 @@ This reads only a small, plain part of the shell's language. Whatever could expa
 another command is outside that part, matches no pattern, and so goes to a person.
 """
 
-import fnmatch
 import re
 import shlex
 from collections.abc import Iterable
+
+from kiteline.changes.globs import wildcard
 
 _WORD = r"""(?:[\w@%+=:,./*?~^\[\]-]|'[^']*'|"[^"$`\\!]*")++"""
 _TOKEN = re.compile(
@@ -36,11 +37,6 @@ def split(command: str) -> list[list[str]] | None:
     return [words for words in commands if words]
 
 
-def wildcard(pattern: str, text: str) -> bool:
-    """`*` stands for any run of characters, and nothing else is special."""
-    return fnmatch.fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern))
-
-
 def admits(patterns: Iterable[str], command: str, workspace: str) -> bool:
     """Whether every simple command in `command` fits a pattern."""
     commands = split(command)
@@ -56,4 +52,7 @@ def admits(patterns: Iterable[str], command: str, workspace: str) -> bool:
 def _fits(shape: list[str], words: list[str]) -> bool:
     if shape[-1] == "*":  # any further arguments, or none
         shape, words = shape[:-1], words[: len(shape) - 1]
-    return len(shape) == len(words) and all(map(wildcard, shape, words))
+    return len(shape) == len(words) and all(
+        pattern == word or (wildcard(pattern, word) and ".." not in word.split("/"))
+        for pattern, word in zip(shape, words, strict=True)
+    )

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 
+from kiteline.changes import globs
 from kiteline.config import GrantKind
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.shapes import Shape
@@ -14,6 +15,7 @@ _KINDS: dict[str, GrantKind] = {"write": "write", "edit": "edit", "bash": "bash"
 _FILE_TOOLS = ("write", "edit")
 # A pattern ends at the first bracket that the next grant, or the end, follows.
 _GRANT = re.compile(r"[\s,]*([\w*:.-]+)\s*(?:\((.*?)\)\s*(?=,|\Z)|(?=[\s,]|\Z))[\s,]*", re.DOTALL)
+_URL = re.compile(r"([\w*]+://[\w.:*\[\]-]+)((?:[/?#].*)?)")
 _FORMS = "Grants look like: write, edit, bash, fetch, '*', an MCP tool's name, 'bash(pytest *)'."
 
 
@@ -78,7 +80,7 @@ def covers(grants: Sequence[Grant], need: Need, workspace: str) -> bool:
     if Grant("*") in grants:
         return True
     if need.tool not in _KINDS:
-        return any(not g.pattern and commands.wildcard(g.tool, need.tool) for g in grants)
+        return any(not g.pattern and globs.wildcard(g.tool, need.tool) for g in grants)
     patterns = [g.pattern for g in grants if g.tool == need.tool and not g.exact]
     target = need.target
     if need.tool in _FILE_TOOLS and target and os.path.isabs(target):
@@ -93,8 +95,9 @@ def covers(grants: Sequence[Grant], need: Need, workspace: str) -> bool:
         exact = Grant("bash", target, exact=True) in grants
         return exact or commands.admits(narrowed, target, workspace)
     if need.tool == "fetch":
-        return any(commands.wildcard(pattern, target) for pattern in narrowed)
-    return any(_path_fits(pattern.removeprefix(f"{workspace}/"), target) for pattern in narrowed)
+        return any(_url_fits(pattern, target) for pattern in narrowed)
+    path = os.path.join(workspace, target)
+    return any(globs.fits(p, path if os.path.isabs(p) else target) for p in narrowed)
 
 
 def for_always(action: Action) -> list[Grant]:
@@ -110,15 +113,9 @@ def for_always(action: Action) -> list[Grant]:
     return list(dict.fromkeys(grants))
 
 
-def _path_fits(pattern: str, path: str) -> bool:
-    """`*` stays within one name, and `**` spans folders."""
-    reached = {0}
-    names = path.split("/")
-    for part in pattern.split("/"):
-        if part == "**":
-            reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
-        else:
-            reached = {
-                i + 1 for i in reached if i < len(names) and commands.wildcard(part, names[i])
-            }
-    return len(names) in reached
+def _url_fits(pattern: str, url: str) -> bool:
+    """A wildcard in the host stays in the host."""
+    wanted, found = _URL.fullmatch(pattern), _URL.fullmatch(url)
+    if not (wanted and found):
+        return pattern == "*"
+    return all(map(globs.wildcard, wanted.groups(), found.groups()))

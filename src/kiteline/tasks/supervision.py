@@ -209,7 +209,7 @@ class Supervisor:
             # What appeared long after its last heartbeat is the user's own.
             until = line.heartbeat() + 3 * _SWEEP_PERIOD
             await asyncio.to_thread(guard.take_strays, held, until=until)
-        except OSError:
+        except Exception:  # The turn has to end all the same.
             log.exception("Guarded files could not be taken out of %s", turn.setup.plan.workspace)
         names = [
             str(path.relative_to(held)) for path in held.rglob("*") if not untrusted.is_folder(path)
