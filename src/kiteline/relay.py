@@ -138,9 +138,11 @@ class Relay:
             if not whole_line:
                 # This also drops what was typed ahead, which must never answer an approval.
                 tty.setcbreak(0)
+                _signal.signal(_signal.SIGCONT, lambda *_: tty.setcbreak(0))  # after Ctrl-Z
             ready, _, _ = select.select([0, self._socket.fileno()], [], [])
             return os.read(0, 4096) if ready == [0] else None
         finally:
+            _signal.signal(_signal.SIGCONT, _signal.SIG_DFL)
             termios.tcsetattr(0, termios.TCSADRAIN, settings)
 
     def _interrupt(self, *_: object) -> None:

@@ -152,3 +152,14 @@ def test_junk_is_passed_over_and_a_flood_is_cut_off(kiteline):
     )
     assert "over 64 MiB" in kiteline("run", steps(["raw", "x" * 9999, 10**7]), status=1).stderr
     assert kiteline("run", "fine").stdout == "fine\n"
+
+
+def test_a_terminal_shows_nothing_twice_across_a_restart(kiteline):
+    terminal = kiteline.terminal(
+        "run", steps(["say", "first\n"], ["wait_for", "go"], ["say", "second"])
+    )
+    terminal.expect("first")
+    kiteline("restart")
+    (kiteline.workspace / "go").touch()
+    rest = terminal.read()
+    assert ("first" in rest, rest.count("second")) == (False, 1)

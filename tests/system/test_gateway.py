@@ -135,3 +135,11 @@ def test_a_large_request_arrives_whole(kiteline, model, openai):
         env=openai,
     )
     assert model.requests[0].body == body
+
+
+def test_a_model_that_cannot_be_reached_is_told_of_at_once(kiteline, model, openai):
+    model.close()
+    assert (
+        "could not be reached: Connection refused"
+        in kiteline("run", steps(CHAT), env=openai).stderr
+    )

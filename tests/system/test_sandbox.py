@@ -328,3 +328,23 @@ def test_a_guarded_file_can_become_a_folder(kiteline):
     kiteline("respond", kiteline.waiting()["id"], "allow")
     kiteline("watch")
     assert (kiteline.workspace / ".claude/a/b").read_text() == "content"
+
+
+def test_a_workspace_that_was_replaced_gets_a_new_sandbox(kiteline):
+    kiteline.shell("true")
+    kiteline.workspace.rename(kiteline.home / "old")
+    kiteline.workspace.mkdir()
+    kiteline.shell("touch made")
+    assert (kiteline.workspace / "made").exists()
+
+
+def test_a_toolchain_that_path_reaches_through_a_link_works(kiteline):
+    prefix = kiteline.home / "node-24"
+    (prefix / "lib/node_modules").mkdir(parents=True)
+    (prefix / "bin").mkdir()
+    (prefix / "lib/node_modules/tool").write_text("#!/bin/sh\necho ran")
+    (prefix / "lib/node_modules/tool").chmod(0o755)
+    (prefix / "bin/tool").symlink_to("../lib/node_modules/tool")
+    (kiteline.home / "current").symlink_to(prefix)
+    kiteline.env["PATH"] += f":{kiteline.home}/current/bin"
+    assert kiteline.shell("tool").stdout == "ran\n"

@@ -77,8 +77,18 @@ class Planner:
         if request.isolated and not self._sandbox_works:
             await self.try_sandbox()
         recipe, routes = await self._recipe(request)
+        # By their real paths, as the links on the way to them are not in the sandbox.
+        folders = {
+            f: visibility.resolve_folder(f, request.workspace) for f in catalog.search_path(shell)
+        }
         visible = [*config.mounts, *entry.config.mounts]
         mounts: tuple[Mount, ...] = ()
+        if request.isolated and is_within(program, str(entry.folder)):
+            mounts = (Mount(str(entry.folder), _INNER_AGENT),)  # The hub's state is absent.
+            program = _INNER_AGENT + program.removeprefix(str(entry.folder))
+        elif folder := visibility.resolve_folder(os.path.dirname(program), request.workspace):
+            program = os.path.join(folder, os.path.basename(program))
+            visible += [program, visibility.installation_of(program)]
         if entry.config.command:
             command = [program, *entry.config.command[1:]]
         elif entry.preset:
@@ -86,15 +96,11 @@ class Planner:
         else:
             command = inner_command("kiteline.sandbox.shell_worker", isolated=request.isolated)
         if request.isolated:
-            if is_within(program, str(entry.folder)):  # Elsewhere, as the hub's state is absent.
-                mounts = (Mount(str(entry.folder), _INNER_AGENT),)
-                command[0] = _INNER_AGENT + program.removeprefix(str(entry.folder))
-            elif not visibility.passes_through(program, request.workspace):
-                visible += [program, visibility.installation_of(program)]
-            mounts += self._mounts(request, visible)
+            visible += visibility.toolchains(self._user_home, filter(None, folders.values()))
+            mounts += self._mounts(request.workspace, visible)
         env = {
             **{name: shell[name] for name in _PASSED_ON if name in shell},
-            "PATH": os.pathsep.join(catalog.search_path(shell)),
+            "PATH": os.pathsep.join(dict.fromkeys(real or f for f, real in folders.items())),
             "HOME": self._user_home,
             "LANG": "C.UTF-8",
             "TERM": "dumb",
@@ -116,12 +122,10 @@ class Planner:
         sealed = self._secrets.seal(routes) if routes else None
         return Blueprint(entry.name, plan, recipe.dialect, sealed)
 
-    def _mounts(self, request: Request, visible: list[str]) -> tuple[Mount, ...]:
-        workspace = request.workspace
+    def _mounts(self, workspace: str, visible: list[str]) -> tuple[Mount, ...]:
         paths = [
             *map(os.path.expanduser, visible),
             *(PYTHON, os.path.realpath(f"{sys.base_prefix}/{sys.platlibdir}")),  # for the tether
-            *visibility.toolchains(self._user_home, catalog.search_path(request.shell), workspace),
             *visibility.repository_of(workspace),
         ]
         return visibility.read_only_mounts(

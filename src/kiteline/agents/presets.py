@@ -186,7 +186,9 @@ def _opencode(wish: Wish) -> Recipe:
         "moonshot": ("moonshotai", ""),
     }.get(wish.provider, (wish.provider, ""))
     provider: dict[str, object] = {"options": {"baseURL": wish.url + suffix, "apiKey": TOKEN}}
-    if wish.model and wish.provider == "openai" and wish.upstream != PROVIDERS["openai"].url:
+    model = wish.model
+    if wish.provider == "openai" and wish.upstream != PROVIDERS["openai"].url:
+        model = model or "default"  # A server with one model takes any name.
         # Its `openai` speaks the responses API, which few compatible servers have.
         name, provider["npm"] = "compatible", "@ai-sdk/openai-compatible"
     reads = ("read", "glob", "grep", "list", "skill", "todowrite", "external_directory")
@@ -200,9 +202,9 @@ def _opencode(wish: Wish) -> Recipe:
         # Formatters and language servers would run the project's code unasked.
         **dict.fromkeys(("formatter", "lsp", "snapshot", "autoupdate"), False),
     }
-    if wish.model:
-        provider["models"] = {wish.model: {}}
-        config["model"] = f"{name}/{wish.model}"
+    if model:
+        provider["models"] = {model: {}}
+        config["model"] = f"{name}/{model}"
     switches = ("PROJECT_CONFIG", "AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
     return Recipe(
         arguments=("acp",),

@@ -4,6 +4,7 @@ It forwards only calls to a model, only during a turn, and only to the URL that 
 """
 
 import io
+import os
 import re
 from typing import Protocol
 
@@ -42,7 +43,9 @@ class Turns(Protocol):
 
     def charge(self, agent: Caller, tokens: Tokens) -> None: ...
 
-    def fail(self, agent: Caller, cause: str) -> None: ...
+    def warn(self, agent: Caller, message: str) -> None: ...
+
+    async def fail(self, agent: Caller, cause: str) -> None: ...
 
 
 class Gateway:
@@ -87,12 +90,18 @@ class Gateway:
         try:
             upstream = await self._call(request, credential, call)
         except (aiohttp.ClientError, TimeoutError) as error:
-            return _refusal(502, f"{credential.origin} could not be reached: {error}")
+            message = f"{credential.origin} could not be reached: {_cause(error)}."
+            self._turns.warn(agent, f"{message} The agent may try again.")
+            return _refusal(502, message)
+        if upstream.status >= 429:  # Agents retry these for minutes, in silence.
+            self._turns.warn(
+                agent, f"{credential.origin} answered {upstream.status}. The agent may try again."
+            )
         if upstream.status == 401 and request.method == "POST":
             # No retry can mend this, and some agents would go on trying for minutes.
             variable = PROVIDERS[name].variables[0].key
             cause = f"{credential.origin} refused the key (401). Check {variable} in your shell."
-            self._turns.fail(agent, cause)
+            await self._turns.fail(agent, cause)
         async with upstream:
             return await self._relay(request, upstream, credential, agent)
 
@@ -142,6 +151,14 @@ class Gateway:
             if request.transport:
                 request.transport.close()
         return response
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientConnectorError) and isinstance(
+        error.os_error, ConnectionError
+    ):
+        return os.strerror(error.errno or 0)
+    return str(error) or "it timed out"
 
 
 def _refusal(status: int, message: str) -> web.Response:

@@ -79,9 +79,7 @@ class Kernel:
         try:
             valid = msgspec.convert(params, declared.params)
         except msgspec.ValidationError as error:
-            raise KitelineError(
-                Code.BAD_PARAMS, f"Bad parameters for {name}: {error}.", "Correct them."
-            ) from None
+            raise _misfit(name, str(error)) from None
         return await handler(caller, **msgspec.structs.asdict(valid))
 
     async def invoke(self, caller: Caller, method: Callable[..., Awaitable[R]], **params: Any) -> R:
@@ -96,3 +94,11 @@ class Kernel:
         )
         result: R = await self.call(caller, declared.name, {names[k]: v for k, v in params.items()})
         return result
+
+
+def _misfit(name: str, error: str) -> KitelineError:
+    problem, _, place = error.partition(" - at `$.")
+    if "matching regex" in problem:
+        problem = "It is empty, too long, or has a character that it may not have"
+    subject = place.rstrip("`") or f"the parameters of {name}"
+    return KitelineError(Code.BAD_PARAMS, f"Something is wrong with {subject}.", f"{problem}.")

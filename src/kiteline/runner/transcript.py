@@ -23,6 +23,8 @@ from kiteline.runner.vocabulary import (
     ToolResult,
 )
 
+REFUSED = "Not allowed."
+
 _SPEECH = "agent_message_chunk"
 _THOUGHT = "agent_thought_chunk"
 
@@ -77,7 +79,7 @@ class Transcript:
         return call
 
     def refused(self, call: Call) -> None:
-        self._close(call, ok=False, text="Not allowed.")
+        self._close(call, ok=False, text=REFUSED)
 
     def end(self) -> None:
         self.end_message()

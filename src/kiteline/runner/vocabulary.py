@@ -83,7 +83,7 @@ class Session(Happening, frozen=True, tag="session"):
 
 
 class Notice(Happening, frozen=True, tag="notice"):
-    code: Literal["RESUME_FAILED", "HELD"]
+    code: Literal["RESUME_FAILED", "HELD", "MODEL_FAILED"]
     message: str
 
 

@@ -1,6 +1,7 @@
 """A runner's agent, sandbox and guard, kept from one turn to the next."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,7 @@ class Workplace:
         guarded = plan.isolated and not plan.read_only
         self.guard = Guard(plan.workspace, folder / mail.GUARD) if guarded else None
         self._stderr_file = folder / mail.STDERR
+        self._folder = os.open("/", os.O_PATH)  # Kept open, so that its number is not used again.
         self._token = launch.token
         self._on_connection = on_connection
 
@@ -31,6 +33,8 @@ class Workplace:
         agent = self.agent
         if not (agent and agent.alive and agent.session_id):
             return None
+        if not os.path.samestat(os.fstat(self._folder), os.stat(self.setup.plan.workspace)):
+            return None  # The sandbox still has the folder that used to be there.
         if self.guard is not None and await asyncio.to_thread(self.guard.is_stale):
             return None
         agent.sandbox.signal_leftovers(signal.SIGCONT)
@@ -39,6 +43,8 @@ class Workplace:
     async def new_agent(self) -> Agent:
         await self.close()
         self.setup.plan.check_paths()
+        os.close(self._folder)
+        self._folder = os.open(self.setup.plan.workspace, os.O_PATH)
         guards = await asyncio.to_thread(self.guard.arm) if self.guard else []
         sandbox = Sandbox(
             self.setup.plan, self._token, guards, self._stderr_file, self._on_connection

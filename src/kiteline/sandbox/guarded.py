@@ -25,6 +25,7 @@ GIT_FILES = frozenset({"config", "config.worktree", "hooks", "commondir"})
 
 # Packages ship their authors' editor settings, and no tool of the user's reads those.
 _DEPENDENCIES = re.compile(r"(^|/)(node_modules|site-packages)(/|$)")
+_LISTABLE = stat.S_IRUSR | stat.S_IXUSR
 # Bulky parts of guarded folders. The agent sees neither, and cannot change them.
 LEFT_OUT = ("node_modules", "worktrees")
 # The lines that init, clone, push and editors write, none of which can run anything.
@@ -103,6 +104,7 @@ class Survey:
     def __init__(self, workspace: str) -> None:
         self._workspace = workspace
         self._listings: dict[str, _Listing] = {}
+        self._since = time.time_ns() - untrusted.CLOCK_TICK_NS
 
     def run(self) -> Findings:
         found = Findings(set(), set(), set(), {})
@@ -129,8 +131,9 @@ class Survey:
 
     def _list(self, folder: str, status: os.stat_result) -> _Listing:
         path = f"{self._workspace}/{folder}"
-        if status.st_mode & (stat.S_IRUSR | stat.S_IXUSR) == stat.S_IXUSR:
-            untrusted.unlock(path)  # Tools could open what a listing cannot show.
+        if status.st_mode & _LISTABLE != _LISTABLE and status.st_ctime_ns > self._since:
+            with suppress(PermissionError):
+                untrusted.unlock(path)  # It was locked while an agent was at work.
         with os.scandir(path) as entries:
             is_folder = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
         names = is_folder.keys()

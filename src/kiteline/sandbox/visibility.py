@@ -65,27 +65,24 @@ def check_workspace(folder: str, *, roots: Iterable[str], home: str, state: str)
     return real
 
 
-def toolchains(home: str, search_path: Iterable[str], workspace: str) -> Iterator[str]:
-    """Well-known toolchains, and the folders on PATH with the installations they belong to."""
+def resolve_folder(folder: str, workspace: str) -> str | None:
+    """The real path of a folder of programs. None if an agent could have chosen where it leads."""
+    real = os.path.realpath(folder)
+    renamed = os.path.basename(real) not in (os.path.basename(folder.rstrip("/")), "bin")
+    steps = map(os.path.realpath, (Path(folder), *Path(folder).parents))
+    return None if renamed or any(is_within(step, workspace) for step in steps) else real
+
+
+def toolchains(home: str, program_folders: Iterable[str]) -> Iterator[str]:
+    """Well-known toolchains, and these folders with the installations that they belong to."""
     for name in _TOOLCHAINS:
         yield os.path.join(home, name)
-    for folder in search_path:
-        # An agent may have written to a folder on PATH, so a link there must not pick a mount.
-        real = os.path.realpath(folder)
-        renamed = os.path.basename(real) not in (os.path.basename(folder.rstrip("/")), "bin")
-        if not (renamed or passes_through(folder, workspace)):
-            yield folder
-            yield installation_of(folder)
-            python = f"{folder}/python3"  # In a virtual environment, a link to the real one.
-            if os.path.islink(python) and (base := installation_of(python)) != os.path.realpath(
-                python
-            ):
-                yield base
-
-
-def passes_through(path: str, workspace: str) -> bool:
-    """Whether the way to `path` leads through the workspace, where the agent decides on links."""
-    return any(is_within(os.path.realpath(step), workspace) for step in (path, *Path(path).parents))
+    for folder in program_folders:
+        yield folder
+        yield installation_of(folder)
+        python = f"{folder}/python3"  # In a virtual environment, a link to the real one.
+        if os.path.islink(python) and (base := installation_of(python)) != os.path.realpath(python):
+            yield base
 
 
 def installation_of(path: str) -> str:

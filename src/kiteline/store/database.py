@@ -79,7 +79,12 @@ class Store:
         self._connection = self._engine.connect()
         self._sql = self._connection.connection.cursor().execute
         self._jobs: list[Job] = []
-        for setting in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        for setting in (
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "foreign_keys=ON",
+            "journal_size_limit=16777216",
+        ):
             self._connection.exec_driver_sql(f"PRAGMA {setting}")
 
     async def read(self, query: Callable[[Transaction], T]) -> T:

@@ -1,5 +1,6 @@
 """Grants: what `--allow` takes, and what each covers."""
 
+import difflib
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -44,6 +45,8 @@ def parse(texts: Iterable[str]) -> list[Grant]:
 def _grant(tool: str, pattern: str | None) -> Grant:
     if tool.lower() in (*_KINDS, "read"):
         tool = tool.lower()
+    elif meant := difflib.get_close_matches(tool.lower(), [*_KINDS, "read"], 1, 0.8):
+        raise KitelineError(Code.BAD_PARAMS, f"{tool!r} is no grant.", f"Did you mean {meant[0]}?")
     if pattern is None:
         return Grant(tool)
     pattern = pattern.strip()

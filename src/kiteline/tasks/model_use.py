@@ -1,12 +1,12 @@
 """What the model gateway needs to know of turns."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from kiteline.egress.meter import Tokens
 from kiteline.egress.providers import Routes
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.roles import Caller
-from kiteline.runner.vocabulary import Reason, Usage, Used
+from kiteline.runner.vocabulary import Notice, Reason, Usage, Used
 from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks.dispatch import Dispatcher, runner_of
 from kiteline.tasks.records import Recorder
@@ -35,14 +35,22 @@ class ModelUse:
             lambda tx, turn: self._recorder.record(tx, turn, Used(turn.number, usage, "gateway")),
         )
 
-    def fail(self, agent: Caller, cause: str) -> None:
+    def warn(self, agent: Caller, message: str) -> None:
         self._change(
+            agent,
+            lambda tx, turn: self._recorder.record(
+                tx, turn, Notice(turn.number, "MODEL_FAILED", message)
+            ),
+        )
+
+    async def fail(self, agent: Caller, cause: str) -> None:
+        await self._change(
             agent, lambda tx, turn: self._dispatcher.abort(tx, turn, Reason("error", cause))
         )
 
-    def _change(self, agent: Caller, change: Callable[[Transaction, Row], None]) -> None:
+    def _change(self, agent: Caller, change: Callable[[Transaction, Row], None]) -> Awaitable[None]:
         def if_running(tx: Transaction) -> None:
             if turn := tx.find(queue, runner=runner_of(agent)):
                 change(tx, turn)
 
-        self._store.write(if_running)
+        return self._store.write(if_running)

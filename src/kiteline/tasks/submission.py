@@ -46,6 +46,7 @@ _QUEUED = sa.select(sa.func.count()).where(queue.c.key == sa.bindparam("key"))
 class Receipt(Shape, frozen=True):
     conversation_key: str
     turn: int
+    cwd: str
     message_id: str
     last_seq: int  # All of the turn's events come after this.
 
@@ -91,7 +92,9 @@ class Submission:
         agent: Annotated[str, Meta(description="Which agent. Another one starts afresh.")]
         | None = None,
         model: Annotated[str, Meta(max_length=200, description="Which model.")] | None = None,
-        cwd: Annotated[str, Meta(description="The workspace. By default, the current folder.")]
+        cwd: Annotated[
+            str, Meta(description="The workspace: by default the conversation's, or this folder.")
+        ]
         | None = None,
         allow: Allow | None = None,
         deny_all: DenyAll = False,
@@ -114,6 +117,10 @@ class Submission:
             return receipt
 
         config, shell = self._config.load(), catalog.shell_of(caller, env)
+        folder = cwd or (known.workspace if known and known.session else default_cwd)
+        if not folder or not os.path.isabs(folder) or "\0" in folder:
+            raise KitelineError(Code.BAD_PARAMS, "No workspace is given.", "Give cwd, in full.")
+        workspace = self._planner.workspace(config, folder)
         entry = catalog.choose(config, agent or (known and known.agent) or None, shell)
         permissions = Permissions(grants.parse(allow or ()), deny_all, answers or {}, unattended)
         grants.check_enforceable(permissions.allow, entry.name, entry.enforces)
@@ -122,10 +129,6 @@ class Submission:
             caller.require(Role.ADMIN, "Running with no sandbox")
         if known and known.agent == entry.name and not new:
             model = model or known.model
-        folder = cwd or (known.workspace if known and known.session else default_cwd)
-        if not folder or not os.path.isabs(folder) or "\0" in folder:
-            raise KitelineError(Code.BAD_PARAMS, "No workspace is given.", "Give cwd, in full.")
-        workspace = self._planner.workspace(config, folder)
         request = planning.Request(entry, model, workspace, isolated, deny_all, shell)
         blueprint = await self._planner.plan(config, request)
 
@@ -150,7 +153,7 @@ class Submission:
             )
             self._recorder.record(tx, conversation, Submitted(number, text, caller.name))
             self._dispatcher.advance(tx)
-            return Receipt(key, number, request_id, seq)
+            return Receipt(key, number, workspace, request_id, seq)
 
         return await self._store.write(enqueue)
 
@@ -194,8 +197,9 @@ def _look_up(
     known = tx.find(conversations, key=key)
     if known and caller.confined_to not in (None, known.owner):
         raise KitelineError(Code.CONFLICT, f"The key {key!r} is taken.", "Choose another.")
-    turn = known and tx.find(turns, key=key, request_id=request_id)
-    return known, Receipt(key, turn.number, request_id, turn.submit_seq) if turn else None
+    if known and (turn := tx.find(turns, key=key, request_id=request_id)):
+        return known, Receipt(key, turn.number, known.workspace, request_id, turn.submit_seq)
+    return known, None
 
 
 def _continue(

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from kiteline.doors.cli import views
+from kiteline.doors.cli import text, views
 from kiteline.doors.cli.follow import Follower, Manner
 from kiteline.doors.cli.invocation import ExitStatus, Invocation
 from kiteline.kernel.background import Background
@@ -17,7 +17,7 @@ from kiteline.kernel.operations import Handler, declaration
 from kiteline.system.doctor import Doctor
 from kiteline.tasks.control import Control
 from kiteline.tasks.interactions import Interactions
-from kiteline.tasks.submission import Submission, default_key
+from kiteline.tasks.submission import Receipt, Submission, default_key
 from kiteline.tasks.watching import Watching
 
 R = TypeVar("R")
@@ -38,16 +38,10 @@ def showing(method: Callable[..., Awaitable[R]], view: Callable[[R], str]) -> Ac
 async def run(invocation: Invocation, arguments: Arguments) -> ExitStatus:
     terminal = invocation.terminal
     manner = _take_manner(arguments)
-    arguments.setdefault("request_id", terminal.hello.invocation)
-    params = await _complete(invocation, Submission.submit, arguments)
     interrupted = asyncio.Event()
+    params = await _complete(invocation, Submission.submit, arguments)
     terminal.on_interrupt = interrupted.set
-    # With its request id, this is safe to send again to the next hub.
-    terminal.bookmark = terminal.bookmark or "submitting"
-    terminal.send()
-    receipt = await invocation.call(
-        Submission.submit, **params, unattended=not terminal.interactive
-    )
+    receipt = await _submit(invocation, params | {"unattended": not terminal.interactive})
     turn = {"conversation_key": receipt.conversation_key, "turn": receipt.turn}
 
     async def abort_on_interrupt() -> None:
@@ -64,10 +58,8 @@ async def run(invocation: Invocation, arguments: Arguments) -> ExitStatus:
 
 
 async def submit(invocation: Invocation, arguments: Arguments) -> ExitStatus:
-    arguments.setdefault("request_id", invocation.terminal.hello.invocation)
-    invocation.terminal.bookmark = "submitting"
-    invocation.terminal.send()
-    await _show(invocation, Submission.submit, views.receipt, arguments)
+    params = await _complete(invocation, Submission.submit, arguments)
+    _print(invocation, views.receipt, await _submit(invocation, params))
     return ExitStatus.DONE
 
 
@@ -118,11 +110,29 @@ async def _show(
     arguments: Arguments,
 ) -> R:
     result = await invocation.call(method, **await _complete(invocation, method, arguments))
+    _print(invocation, view, result)
+    return result
+
+
+def _print(invocation: Invocation, view: Callable[[R], str], result: R) -> None:
     if invocation.as_json:
         invocation.terminal.out_json(result)
     else:
         invocation.terminal.out(view(result))
-    return result
+
+
+async def _submit(invocation: Invocation, params: Arguments) -> Receipt:
+    terminal = invocation.terminal
+    repeated = bool(terminal.bookmark)
+    # With its request id, this is safe to send again to the next hub.
+    terminal.bookmark = terminal.bookmark or "submitting"
+    terminal.send()
+    receipt = await invocation.call(
+        Submission.submit, **{"request_id": terminal.hello.invocation} | params
+    )
+    if "cwd" not in params and receipt.cwd != terminal.hello.folder and not repeated:
+        terminal.err(text.inert(f"This conversation works in {receipt.cwd}.\n"))
+    return receipt
 
 
 def _take_manner(arguments: Arguments) -> Manner:

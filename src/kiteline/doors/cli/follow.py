@@ -43,7 +43,9 @@ class Follower:
 
     async def follow(self, turn: int | None, since: int | None) -> ExitStatus:
         if ":" in self._terminal.bookmark:
-            turn, since = map(int, self._terminal.bookmark.split(":"))
+            turn, since, streamed = map(int, self._terminal.bookmark.split(":"))
+            self._streamed = bool(streamed)
+            self._view.resume()
         self._turn, self._cursor = turn, since
         background = Background()
         try:
@@ -90,7 +92,6 @@ class Follower:
 
     def _show(self, progress: Progress) -> None:
         self._turn, self._cursor = progress.turn, progress.cursor
-        self._terminal.bookmark = f"{progress.turn}:{progress.cursor}"
         as_json = self._invocation.as_json
         if progress.gap:
             self._view.say(
@@ -108,6 +109,7 @@ class Follower:
             if not (as_json and is_fragment):
                 self._view.show(happening)
             self._streamed |= event.name == "turn_start" and happening.turn == self._turn
+        self._terminal.bookmark = f"{progress.turn}:{progress.cursor}:{self._streamed:d}"
 
     async def _ask(self, asked: Interaction) -> None:
         self._view.clear()

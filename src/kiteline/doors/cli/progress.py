@@ -8,6 +8,7 @@ import time
 from kiteline.doors.cli import text, views
 from kiteline.doors.cli.terminal import Terminal
 from kiteline.runner import vocabulary as v
+from kiteline.runner.transcript import REFUSED
 from kiteline.tasks import commands
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -25,7 +26,6 @@ class ProgressView:
         self.paused = False
         self._activity = "queued"
         self._asked: dict[str, v.Interaction] = {}
-        self._refused: set[str | None] = set()
         self._mid_line = False
         self._spinning = False
 
@@ -48,9 +48,7 @@ class ProgressView:
                 self._progress(
                     f"{paint('●', 'cyan')} {views.call_line(happening, self.workspace, width)}"
                 )
-            case v.ToolResult(ok=False, text=output) if (
-                output and happening.call_id not in self._refused
-            ):
+            case v.ToolResult(ok=False, text=output) if output not in ("", REFUSED):
                 self._progress(paint(f"  ✗ {text.one_line(output, width)}", "red"))
             case v.Interaction():
                 self._asked[happening.id] = happening
@@ -62,6 +60,12 @@ class ProgressView:
                 )
             case v.Notice(message=message):
                 self.say(paint(text.prose(message), "yellow"))
+
+    def resume(self) -> None:
+        """Another hub drew what is on the screen, and may have stopped in mid-line."""
+        self._activity = "working"
+        if self._terminal.shows_progress:
+            self._terminal.err(self._paint("\n(the hub restarted)\n", dim=True))
 
     def say(self, line: str) -> None:
         """Said even when quiet."""
@@ -100,7 +104,6 @@ class ProgressView:
     def _show_resolution(self, asked: v.Interaction, resolved: v.Resolved) -> None:
         if resolved.outcome in ("allow", "answer"):
             return
-        self._refused.add(asked.call_id)
         if resolved.why:
             what = text.one_line(f"{asked.tool_name or 'question'} {asked.reason}")
             hint = _hint(asked) if resolved.why in ("not granted", "nobody to ask") else ""
@@ -113,7 +116,8 @@ def _hint(asked: v.Interaction) -> str:
     grants = []
     for need in asked.action.needs:
         plain = need.tool == "bash" and len(commands.split(need.target or "") or ()) == 1
-        outside = need.tool in ("write", "edit") and (need.target or "").startswith("/")
-        narrow = (plain or outside) and len(need.target or "") < 80
+        if need.tool in ("write", "edit") and (need.target or "").startswith("/"):
+            return "\n  That is outside the workspace."
+        narrow = plain and len(need.target or "") < 80
         grants.append(f"{need.tool}({need.target})" if narrow else need.tool)
     return f"\n  To grant it: --allow {shlex.quote(','.join(dict.fromkeys(grants)))}"

@@ -11,6 +11,8 @@ _ACTIVE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff"
     "\U000e0000-\U000e007f]"
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_LINE_END = re.compile(r"\r\n?")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -20,7 +22,8 @@ def inert(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    return inert(text.replace("\r\n", "\n"))
+    """For output that is only read, a program's colours go, and a redrawn line is a new line."""
+    return inert(_LINE_END.sub("\n", _COLOUR.sub("", text)))
 
 
 def one_line(text: str, width: int = 120) -> str:

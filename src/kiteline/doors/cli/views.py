@@ -121,7 +121,8 @@ def responded(result: Responded) -> str:
 def ending(reason: Reason) -> str:
     lines = f"{reason.kind}: {reason.message}" if reason.message else reason.kind
     if reason.stderr:
-        lines += f"\nThe agent's last stderr:\n{text.indent(reason.stderr).rstrip()}"
+        last = "\n".join(reason.stderr.split("\n")[-3 if reason.kind == "error" else -20 :])
+        lines += f"\nThe agent's last stderr:\n{text.indent(last).rstrip()}"
     return text.prose(lines)
 
 
