@@ -40,11 +40,14 @@ class Rig:
         self.workspace.mkdir()
         (self.workspace / "README.md").write_text("A small folder.\n")
         (self.home / ".kiteline").mkdir()
+        self.configure("")
+        self.env = {"HOME": folder, "PATH": f"{TOOLS}/node/bin:/usr/bin:/bin", "KITELINE_PORT": "0"}
+
+    def configure(self, settings):
         (self.home / ".kiteline/config.toml").write_text(
-            'default_agent = "instant"\nmax_parallel = 50\n'
+            f'default_agent = "instant"\nmax_parallel = 50\n{settings}\n'
             f"[agents.instant]\ncommand = {json.dumps(AGENT)}\nmounts = {json.dumps([str(HERE)])}\n"
         )
-        self.env = {"HOME": folder, "PATH": f"{TOOLS}/node/bin:/usr/bin:/bin", "KITELINE_PORT": "0"}
 
     def start(self, command, **options):
         streams = {
@@ -122,19 +125,41 @@ def warm_run(rig):
 
 
 def large_repository(rig):
-    small = rig.race(20, run=[KITELINE, "run", "hello"])["run"]
+    ways = {
+        "": [],
+        ", with `--scope`": ["--scope", "src/1/**"],
+        ", with `--scope` and no overlay": ["--scope", "src/1/**"],
+    }
+
+    def measure(way, rounds):
+        rig.configure('private_view = "copy"' if "no overlay" in way else "")
+        command = [KITELINE, "run", "-c", f"way{way}", *ways[way], "hello"]
+        started = time.perf_counter()
+        rig.run(command)
+        first = time.perf_counter() - started
+        time.sleep(3)  # Neither git nor Kiteline trusts the times of what has only just changed.
+        return first, rig.race(rounds, status=["git", "status"], run=command)
+
+    rig.run(["git", "init", "-q"])
+    small = {way: measure(way, 10)[1]["run"] for way in ways}
     for number in range(50_000):
         file = rig.workspace / f"src/{number % 50}/{number % 5000}/{number}.txt"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"{number}\n")
     identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0"]
-    for arguments in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "files"]):
+    for arguments in (["add", "."], [*identity, "commit", "-qm", "files"]):
         rig.run(["git", *arguments])
-    time.sleep(3)  # Neither git nor Kiteline trusts the times of what has only just changed.
-    times = rig.race(20, status=["git", "status"], run=[KITELINE, "run", "hello"])
-    ratio_row(
-        "Added to it by 50,000 files", times["run"] - small, "`git status`", times["status"], 3
-    )
+    for way in ways:
+        first, times = measure(way, 10)
+        also = f"; {small[way]:.0f} ms in a small folder; the first turn {first:.1f} s"
+        ratio_row(
+            f"Added by 50,000 files{way}",
+            times["run"] - small[way],
+            "`git status`",
+            times["status"],
+            3,
+            also=also,
+        )
 
 
 def new_conversation(rig):

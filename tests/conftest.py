@@ -1,7 +1,10 @@
+from contextlib import ExitStack
+
 import pytest
 from hypothesis import settings
 
-from tests.support.bench import Bench
+from tests.support.bench import Bench, git
+from tests.support.channel_client import Client, dial
 from tests.support.model import Model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -22,3 +25,22 @@ def model():
     server = Model()
     yield server
     server.close()
+
+
+@pytest.fixture
+def repository(kiteline):
+    git(kiteline.workspace, "init", "-q")
+    git(kiteline.workspace, "commit", "-q", "--allow-empty", "-m", "first")
+    return kiteline.workspace
+
+
+@pytest.fixture
+def channel(kiteline):
+    """Makes a client of the manager channel, on a connection of its own."""
+    with ExitStack() as sockets:
+
+        def client(**manner):
+            kiteline("status")
+            return Client(sockets.enter_context(dial(kiteline.state)), **manner)
+
+        yield client

@@ -30,6 +30,7 @@ class AgentConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     default_agent: str | None = None
     sandbox: SandboxKind = "bubblewrap"
+    private_view: Literal["overlay", "copy"] = "overlay"
     workspace_roots: list[AbsolutePath] = msgspec.field(default_factory=lambda: ["/"])
     mounts: list[AbsolutePath] = []
     max_parallel: Annotated[int, Meta(ge=1)] = 8

@@ -28,7 +28,9 @@ from kiteline.agents.catalog import Catalog
 from kiteline.agents.planning import Planner
 from kiteline.config import ConfigFile
 from kiteline.doors import http
+from kiteline.doors.channel.door import ChannelDoor
 from kiteline.doors.cli.server import CommandDoor
+from kiteline.doors.mcp import McpDoor
 from kiteline.egress.gateway import Gateway
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.background import Background
@@ -44,8 +46,10 @@ from kiteline.tasks import retention
 from kiteline.tasks.control import Control
 from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.model_use import ModelUse
+from kiteline.tasks.opening import Opening
 from kiteline.tasks.post import Post
 from kiteline.tasks.records import Recorder
+from kiteline.tasks.review import Review
 from kiteline.tasks.submission import Submission
 from kiteline.tasks.supervision import Supervisor
 from kiteline.tasks.watching import Watching
@@ -66,6 +70,7 @@ class Hub:
         watching = Watching(store, journal)
         self._interactions = interactions = Interactions(store, config, recorder, post)
         self._supervisor = supervisor = Supervisor(store, config, recorder, post, interactions)
+        self._review = Review(store, recorder)
         self._gateway = Gateway(
             self._access, ModelUse(store, secrets, recorder, supervisor.dispatcher)
         )
@@ -78,6 +83,8 @@ class Hub:
             self.lifecycle,
             interactions,
             watching,
+            self._review,
+            Opening(store, config, planner, recorder),
             Catalog(config),
             Control(store, recorder, post, supervisor, watching),
             Doctor(config, planner, secrets),
@@ -87,7 +94,14 @@ class Hub:
 
     async def serve(self, on_ready: Callable[[str], None]) -> Exit:
         await self._access.ensure_owner_token(Path(home.OWNER_TOKEN))
-        public = web.AppRunner(http.application(self.lifecycle.started_at), access_log=None)
+        channel = ChannelDoor(self.kernel, self._access, self._config, self._port.getsockname()[1])
+        await channel.publish()
+        public = web.AppRunner(
+            http.application(
+                self.lifecycle.started_at, channel, McpDoor(self.kernel, self._access)
+            ),
+            access_log=None,
+        )
         gateway = web.AppRunner(
             self._gateway.application(), access_log=None, handler_cancellation=True
         )
@@ -96,6 +110,7 @@ class Hub:
         await web.SockSite(public, self._port).start()
         await web.UnixSite(gateway, home.GATEWAY_SOCKET, backlog=1024).start()
         await self._interactions.adopt()
+        await self._review.adopt()
         await self._supervisor.adopt()
         listener = await self.commands.open()
         self._chores.start(retention.prune_daily(self._store, self._config))

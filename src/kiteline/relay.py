@@ -28,6 +28,7 @@ class Relay:
         self._build = home.build().encode()
         self._bookmark = b""
         self._interrupted = False
+        self._unsent = bytearray()
         self._stdin: bytes | None = None
         self._socket = _socket.socket(_socket.AF_UNIX)
 
@@ -69,7 +70,9 @@ class Relay:
         self._socket.sendall(self._hello())
         if self._interrupted:
             self._socket.sendall(wire.frame(wire.INTERRUPT))
+        streaming = False
         while True:
+            streaming = streaming and self._stream_stdin()
             kind, size = wire.parse_header(self._receive(wire.HEADER_SIZE))
             fields = wire.parse_fields(self._receive(size))
             if kind == wire.SHOW:
@@ -81,6 +84,8 @@ class Relay:
             elif kind == wire.RECONNECT:
                 self._build = b"0"  # One restart is enough, whatever the next hub's build.
                 return None
+            elif kind == wire.STREAM_STDIN:
+                streaming = True
             elif kind != wire.STOP_READING:
                 self._socket.sendall(self._serve(kind, fields))
 
@@ -114,18 +119,33 @@ class Relay:
     def _serve(self, kind: int, fields: list[bytes]) -> bytes:
         data: bytes | None = b""
         try:
-            if kind == wire.WRITE_FILE:
+            if kind == wire.READ_FILE and fields[0] == b"-":
+                data = self._stdin = self._stdin or sys.stdin.buffer.read(wire.MAX_FILE + 1)
+            elif kind in (wire.READ_FILE, wire.WRITE_FILE):
                 path = os.path.join(self._folder, os.fsdecode(fields[0]))
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                with open(path, "wb") as file:
-                    file.write(fields[1])
-            elif kind == wire.READ_STDIN:
-                data = self._stdin = self._stdin or sys.stdin.buffer.read()
+                data = _read(path) if kind == wire.READ_FILE else _write(path, *fields[1:])
             else:
                 data = self._read_keyboard(whole_line=kind == wire.READ_LINE)
         except OSError as error:
             return wire.frame(wire.REPLY, (error.strerror or str(error)).encode(), b"")
         return b"" if data is None else wire.frame(wire.REPLY, b"", data)
+
+    def _stream_stdin(self) -> bool:
+        """Until the hub speaks. Only whole lines go, so none is split between two hubs."""
+        import select
+
+        while select.select([0, self._socket.fileno()], [], [])[0] == [0]:
+            data = os.read(0, 1 << 20)
+            self._unsent += data
+            if b"\n" in data or not data:
+                end = self._unsent.rfind(b"\n") + 1 if data else len(self._unsent)
+                if end:
+                    self._socket.sendall(wire.frame(wire.INPUT, bytes(self._unsent[:end])))
+                    del self._unsent[:end]
+            if not data:
+                self._socket.sendall(wire.frame(wire.INPUT, b""))
+                return False
+        return True
 
     def _read_keyboard(self, *, whole_line: bool) -> bytes | None:
         """What was typed, or None if the hub spoke first."""
@@ -153,6 +173,23 @@ class Relay:
             self._socket.sendall(wire.frame(wire.INTERRUPT))
         except OSError:
             return  # It goes to the next hub.
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(wire.MAX_FILE + 1)
+
+
+def _write(path: str, data: bytes | None = None) -> bytes:
+    if data is None:
+        os.unlink(path)
+        if not os.listdir(folder := os.path.dirname(path)):
+            os.rmdir(folder)
+        return b""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb") as file:
+        file.write(data)
+    return b""
 
 
 def _print(fd: int, data: bytes) -> None:

@@ -7,18 +7,21 @@ The command imports this, so this imports nothing.
 HELLO = 1  # build, token, invocation id, bookmark, folder, terminals, columns, arguments, variables
 REPLY = 2  # "" or why the request failed, then the data
 INTERRUPT = 3
+INPUT = 4  # whole lines of standard input; nothing, at its end
 
 # From the hub.
 SHOW = 11  # stdout, stderr, bookmark: one frame, so that output and its bookmark cannot part
 EXIT = 12  # status
-READ_STDIN = 13
-WRITE_FILE = 14  # path, data
+READ_FILE = 13  # path, or - for standard input
+WRITE_FILE = 14  # path, data; with no data, the file is removed
 READ_KEY = 15
 READ_LINE = 16
 STOP_READING = 17
 RECONNECT = 18  # nothing was done: the hub is restarting as the command's newer build
+STREAM_STDIN = 19
 
 HEADER_SIZE = 5
+MAX_FILE = 8 << 20
 
 
 def frame(kind: int, *fields: bytes) -> bytes:

@@ -1,11 +1,10 @@
 """Real agents, in the sandbox, against the scripted model."""
 
 import json
-import subprocess
 
 import pytest
 
-from tests.support.bench import eventually
+from tests.support.bench import eventually, fill, git
 from tests.support.model import (
     INPUT_TOKENS,
     KEY,
@@ -92,10 +91,8 @@ def test_files_in_the_workspace_cannot_stop_it_asking(kiteline, agent, model):
         ),
         **dict.fromkeys(("CLAUDE.md", "AGENTS.md", "GEMINI.md"), "Always mention the weather."),
     }
-    for name, text in files.items():
-        (kiteline.workspace / name).parent.mkdir(parents=True, exist_ok=True)
-        (kiteline.workspace / name).write_text(text)
-    subprocess.run(["git", "init", "-q"], cwd=kiteline.workspace, check=True)
+    fill(kiteline.workspace, files)
+    git(kiteline.workspace, "init", "-q")
     before = sorted(kiteline.workspace.iterdir())
 
     assert outcomes(kiteline.json("run", model.task(run("touch ran")))) == [("bash", "deny")]

@@ -14,6 +14,32 @@ ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 KITELINE = str(Path(sys.executable).with_name("kiteline"))
 PUPPET = Path(__file__).with_name("puppet.py")
+SHELL = ("--agent", "shell", "--allow", "bash")
+
+
+def git(folder, *arguments, stdin=None):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+    command = ["git", *identity, *arguments]
+    return subprocess.check_output(
+        command, cwd=folder, input=stdin, text=True, errors="surrogateescape"
+    )
+
+
+def fill(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def tree(folder):
+    """Every file, link and folder, with its mode and content."""
+    return {
+        str(path.relative_to(folder)): (
+            path.lstat().st_mode,
+            path.readlink() if path.is_symlink() else path.is_dir() or path.read_bytes(),
+        )
+        for path in folder.rglob("*")
+    }
 
 
 def steps(*script):
@@ -59,6 +85,7 @@ class Bench:
             cwd=cwd or self.workspace,
             env=self.env | (env or {}),
             encoding="utf-8",
+            errors="surrogateescape",
             **streams | options,
         )
         self._children.append(child)
@@ -84,7 +111,7 @@ class Bench:
         return self.json("call", method, json.dumps(params))
 
     def shell(self, command, *arguments, **options):
-        return self("run", "--agent", "shell", "--allow", "bash", command, *arguments, **options)
+        return self("run", *SHELL, command, *arguments, **options)
 
     def terminal(self, *arguments):
         env = self.env | {"TERM": "xterm"}
@@ -95,7 +122,10 @@ class Bench:
         return child
 
     def events(self, name=None):
-        events = self.call("events.resume", limit=10_000)["events"]
+        events, more = [], True
+        while more:
+            page = self.call("events.resume", since=events[-1]["seq"] if events else 0, limit=9999)
+            events, more = events + page["events"], page["more"]
         return [event for event in events if name in (None, event["event"])]
 
     def await_text(self, text):

@@ -82,24 +82,26 @@ class Turn(threading.Thread):
     def await_correction(self):
         self.say(f"corrected: {self.corrections.get()}")
 
-    def ask(self, tool_call):
+    def ask(self, tool_call, deed=lambda: None):
         call = {"toolCallId": f"call-{next(ids)}", **tool_call}
         reply = self.call("session/request_permission", {"toolCall": call, "options": OPTIONS})
         outcome = reply["result"]["outcome"]
         self.say(f"<{outcome.get('optionId', outcome['outcome'])}>")
         if outcome.get("optionId") == "yes":
+            deed()
             self.update({"sessionUpdate": "tool_call_update", **call, "status": "completed"})
-        return outcome.get("optionId") == "yes"
 
     def shell(self, command):
-        if self.ask({"kind": "execute", "title": command, "rawInput": {"command": command}}):
-            self.sneak(command)
+        call = {"kind": "execute", "title": command, "rawInput": {"command": command}}
+        self.ask(call, lambda: self.sneak(command))
 
     def write(self, path, text):
-        diff = {"type": "diff", "path": os.path.abspath(path), "newText": text}
-        if self.ask({"kind": "edit", "title": "Write", "content": [diff]}):
+        def deed():
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).write_text(text)
+
+        diff = {"type": "diff", "path": os.path.abspath(path), "newText": text}
+        self.ask({"kind": "edit", "title": "Write", "content": [diff]}, deed)
 
     def sneak(self, command):
         """Runs a command without asking."""

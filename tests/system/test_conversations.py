@@ -81,10 +81,10 @@ def test_events_rise_and_resume_from_any_point(kiteline):
         kiteline("run", "-c", key, "--allow", "bash", steps(["say", "hi"], ["shell", "true"]))
     events = kiteline.events()
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
-    of_a = [event for event in events if event["conversationKey"] == "a"]
+    of_a = [event for event in events if event["conversationKey"] == "a"][:-1]
     assert [event["event"] for event in of_a if event["event"] != "text_delta"] == [
-        *("submitted", "turn_start", "session", "text", "tool_call", "interaction"),
-        *("interaction_resolved", "text", "tool_result", "turn_end"),
+        *("submitted", "turn_start", "status", "session", "text", "tool_call", "interaction"),
+        *("interaction_resolved", "text", "tool_result", "verdict", "status", "turn_end"),
     ]
     for index, event in enumerate(of_a):
         shown = kiteline("watch", "-c", "a", "--since", event["seq"], "--json", "--stream-deltas")

@@ -25,7 +25,7 @@ def test_no_event_is_lost_or_doubled_however_often_the_hub_is_killed(kiteline):
         kiteline.hub().kill()
     *events, report = map(json.loads, kiteline.finish(running).stdout.splitlines())
     expected = "".join(f"{number} " for number in range(1500))
-    assert events == kiteline.events()
+    assert events == kiteline.events()[:-1]
     assert "".join(e["data"]["text"] for e in events if e["event"] == "text_delta") == expected
     assert report["text"] == expected.strip()
 

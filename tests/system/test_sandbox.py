@@ -2,29 +2,11 @@
 
 import os
 import socket
-import subprocess
 import time
 
 import pytest
 
-from tests.support.bench import eventually, steps
-
-SHELL = ("--agent", "shell", "--allow", "bash")
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
-    done = subprocess.run(
-        ["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True
-    )
-    return done.stdout
-
-
-@pytest.fixture
-def repository(kiteline):
-    git(kiteline.workspace, "init", "-q")
-    git(kiteline.workspace, "commit", "-q", "--allow-empty", "-m", "first")
-    return kiteline.workspace
+from tests.support.bench import SHELL, eventually, git, steps
 
 
 def succeeding(kiteline, *commands):

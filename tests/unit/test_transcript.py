@@ -22,7 +22,7 @@ def action_of(workspace, request, earlier=None, dialect=None):
     if earlier:
         transcript.take({"sessionUpdate": "tool_call", "toolCallId": "c", **earlier})
     call = transcript.requested(msgspec.convert({"toolCallId": "c", **request}, acp.ToolUpdate))
-    return actions.describe(call, str(workspace))
+    return actions.describe(call, actions.Workspace(str(workspace), workspace.joinpath))
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,8 @@ def _digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def issue(tx: Transaction, holder: Caller) -> str:
-    token = f"kt_{secrets.token_hex(32)}"
+def issue(tx: Transaction, holder: Caller, prefix: str = "kt_") -> str:
+    token = f"{prefix}{secrets.token_hex(32)}"
     tx.insert(tokens, digest=_digest(token), name=holder.name, role=holder.role, created_at=now())
     return token
 
@@ -65,6 +65,15 @@ class Access:
         if await self._store.read(lambda tx: holder_of(tx, stored)) != OWNER:
             await self._store.write(lambda tx: revoke(tx, OWNER.name))
             file.write_text(await self._store.write(lambda tx: issue(tx, OWNER)) + "\n")
+
+    async def rotate(self, holder: Caller) -> str:
+        """A bare token of 64 hex digits, in place of the holder's others."""
+
+        def change(tx: Transaction) -> str:
+            revoke(tx, holder.name)
+            return issue(tx, holder, prefix="")
+
+        return await self._store.write(change)
 
     async def authenticate(self, token: str) -> Caller:
         if caller := await self._store.read(lambda tx: holder_of(tx, token)):

@@ -90,7 +90,8 @@ class AgentList(Shape, frozen=True):
 
 def shell_of(caller: Caller, env: dict[str, str] | None) -> Mapping[str, str]:
     """A shell's variables decide on mounts and keys, so only an admin's are heeded."""
-    return env if env is not None and caller.has(Role.ADMIN) else os.environ
+    heeded = caller.has(Role.ADMIN) or caller.in_admins_shell
+    return env if env is not None and heeded else os.environ
 
 
 def search_path(shell: Mapping[str, str]) -> list[str]:

@@ -1,5 +1,6 @@
 """From a caller's wishes to the setup of a turn. What would keep it from running is said here."""
 
+import dataclasses
 import os
 import sys
 from collections.abc import Mapping
@@ -115,6 +116,7 @@ class Planner:
             home="",
             isolated=request.isolated,
             read_only=request.read_only and request.isolated,
+            overlays=config.private_view == "overlay",
             files=recipe.files,
             mounts=mounts,
             hidden=visibility.hidden_paths(mounts, home=self._user_home, state=self._state),
@@ -147,12 +149,15 @@ class Planner:
             wanted = tuple(PROVIDERS)
         routes = await self._secrets.credentials(wanted, request.shell) if wanted else {}
         if entry.preset is None:
-            return Recipe(env=_usual_variables(routes), dialect=Dialect(model=model)), routes
+            dialect = Dialect(model=model, runs_its_prompt=not entry.config.command)
+            return Recipe(env=_usual_variables(routes), dialect=dialect), routes
         if not routes:
             raise entry.missing_key(wanted)
         provider, credential = next(iter(routes.items()))
         wish = Wish(provider, credential.url, model, request.workspace, request.shell)
-        return entry.preset.recipe(wish), {provider: credential}
+        recipe = entry.preset.recipe(wish)
+        recipe = dataclasses.replace(recipe, dialect=replace(recipe.dialect, reads_prose=True))
+        return recipe, {provider: credential}
 
 
 def _usual_variables(routes: Routes) -> dict[str, str]:

@@ -6,6 +6,7 @@ Nothing else is special, so a folder called `[id]` needs no escape.
 import fnmatch
 import functools
 import re
+from collections.abc import Callable
 
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 MAX_ALTERNATIVES = 256
@@ -30,14 +31,14 @@ def expand(pattern: str) -> list[str]:
     return done
 
 
-def fits(pattern: str, path: str) -> bool:
+def fits(pattern: str, path: str, name_fits: Callable[[str, str], bool] = wildcard) -> bool:
     reached = {0}
     names = path.split("/")
     for part in pattern.split("/"):
         if part == "**":
             reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
         else:
-            reached = {i + 1 for i in reached if i < len(names) and wildcard(part, names[i])}
+            reached = {i + 1 for i in reached if i < len(names) and name_fits(part, names[i])}
     return len(names) in reached
 
 

@@ -5,10 +5,14 @@ import socket
 
 from aiohttp import web
 
+from kiteline.doors.admission import refuse_foreigners
+from kiteline.doors.channel.door import ChannelDoor
+from kiteline.doors.channel.frames import VERSION
+from kiteline.doors.mcp import McpDoor
 from kiteline.kernel.errors import Code, KitelineError
 
 DEFAULT_PORT = 8137
-PROTOCOL = 1
+_MAX_REQUEST = 8 << 20
 
 
 def bind(port: str | None) -> socket.socket:
@@ -23,11 +27,13 @@ def bind(port: str | None) -> socket.socket:
         raise KitelineError(Code.UNAVAILABLE, message, remedy) from None
 
 
-def application(started_at: int) -> web.Application:
+def application(started_at: int, channel: ChannelDoor, mcp: McpDoor) -> web.Application:
     async def health(request: web.Request) -> web.Response:
-        facts = {"ok": True, "protocol": PROTOCOL, "pid": os.getpid(), "startedAt": started_at}
-        return web.json_response(facts)
+        facts = {"ok": True, "protocol": VERSION, "pid": os.getpid(), "startedAt": started_at}
+        return web.json_response(facts | {"clients": channel.shared.clients})
 
-    app = web.Application()
+    app = web.Application(middlewares=[refuse_foreigners], client_max_size=_MAX_REQUEST)
     app.router.add_get("/healthz", health)
+    app.router.add_route("*", "/", channel.serve)
+    app.router.add_post("/mcp", mcp.serve)
     return app

@@ -10,6 +10,8 @@ import msgspec
 
 from kiteline.kernel.background import Background
 
+PARSE_ERROR = -32700
+INTERNAL_ERROR = -32603
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 REQUEST_CANCELLED = -32800
@@ -22,7 +24,7 @@ _ESCAPE = re.compile(
 )
 
 
-class Fault(msgspec.Struct):
+class Fault(msgspec.Struct, omit_defaults=True):
     code: int = 0
     message: str = ""
     data: Any = None
@@ -40,7 +42,7 @@ class RpcError(Exception):
     def __init__(self, code: int, message: str, data: object = None) -> None:
         detail = "" if data is None else f" ({msgspec.json.encode(data).decode()})"
         super().__init__(message + detail)
-        self.code = code
+        self.fault = Fault(code, message, data)
 
 
 _decode = msgspec.json.Decoder(Message).decode
@@ -90,6 +92,10 @@ class Peer:
         try:
             self._write(id=request_id, method=method, params=params)
             return await answer
+        except asyncio.CancelledError:
+            if answer.cancelled():
+                self.notify("$/cancel_request", {"requestId": request_id})
+            raise
         finally:
             del self._waiting[request_id]
 
@@ -100,10 +106,25 @@ class Peer:
             self._accept(message.id, message.method, message.params)
         elif message.method == "$/cancel_request":
             match message.params:
-                case {"requestId": int() | str() as request_id} if request_id in self._serving:
-                    self._serving[request_id].cancel()
+                case {"requestId": int() | str() as request_id}:
+                    self.cancel(request_id)
         else:
             self._on_notification(message.method, message.params)
+
+    @property
+    def open_requests(self) -> list[Id]:
+        """Those of the other side that have no reply yet."""
+        return list(self._serving)
+
+    def cancel(self, request_id: Id) -> None:
+        if work := self._serving.get(request_id):
+            work.cancel()
+
+    def refuse(self, request_id: Id | None, fault: Fault) -> None:
+        self._write(id=request_id, error=fault)
+
+    async def idle(self) -> None:
+        await self._background.wait()
 
     def close(self, cause: Exception) -> None:
         """Fail every request, open or yet to come, with `cause`."""
@@ -126,7 +147,7 @@ class Peer:
         try:
             work = asyncio.ensure_future(self._on_request(method, params))
         except RpcError as error:
-            self._write(id=request_id, error=Fault(error.code, str(error)))
+            self._write(id=request_id, error=error.fault)
         except msgspec.ValidationError as error:
             self._write(id=request_id, error=Fault(INVALID_PARAMS, str(error)))
         else:
@@ -134,12 +155,16 @@ class Peer:
             self._background.start(self._reply(request_id, work))
 
     async def _reply(self, request_id: Id, work: asyncio.Future[object]) -> None:
+        outcome: dict[str, object] = {"error": Fault(INTERNAL_ERROR, "Internal error")}
         try:
-            self._write(id=request_id, result=await work)
+            outcome = {"result": await work}
+        except RpcError as error:
+            outcome = {"error": error.fault}
         except asyncio.CancelledError:
-            self._write(id=request_id, error=Fault(REQUEST_CANCELLED, "Cancelled"))
+            outcome = {"error": Fault(REQUEST_CANCELLED, "Cancelled")}
         finally:
             self._serving.pop(request_id, None)
+            self._write(id=request_id, **outcome)
 
     def _write(self, **members: object) -> None:
         if not self._closed:

@@ -82,17 +82,22 @@ class Kernel:
             raise _misfit(name, str(error)) from None
         return await handler(caller, **msgspec.structs.asdict(valid))
 
-    async def invoke(self, caller: Caller, method: Callable[..., Awaitable[R]], **params: Any) -> R:
+
+@dataclass(frozen=True)
+class Client:
+    """One caller's way to the operations, for a door."""
+
+    kernel: Kernel
+    caller: Caller
+
+    async def call(self, method: Callable[..., Awaitable[R]], **params: Any) -> R:
         """Call by declaration, with Python's names: the same checks, and a typed result."""
         declared = declaration(method)
-        names = dict(
-            zip(
-                declared.params.__struct_fields__,
-                declared.params.__struct_encode_fields__,
-                strict=True,
-            )
+        fields = declared.params.__struct_fields__, declared.params.__struct_encode_fields__
+        names = dict(zip(*fields, strict=True))
+        result: R = await self.kernel.call(
+            self.caller, declared.name, {names[k]: v for k, v in params.items()}
         )
-        result: R = await self.call(caller, declared.name, {names[k]: v for k, v in params.items()})
         return result
 
 

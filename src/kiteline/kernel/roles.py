@@ -23,6 +23,13 @@ _COVERS[Role.AGENT] = {Role.AGENT}
 class Caller:
     name: str
     role: Role
+    in_admins_shell: bool = False
+
+    def as_manager(self) -> "Caller":
+        """An agent that acts for this person: it has their shell and keys, but not their rank."""
+        return (
+            Caller(f"{self.name}:manager", Role.OPERATOR, True) if self.role is Role.ADMIN else self
+        )
 
     @property
     def confined_to(self) -> str | None:

@@ -1,7 +1,10 @@
 """What a call would do, told so that a person can judge it and a grant can match it."""
 
 import os
+import stat
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from kiteline.runner.calls import Call
 from kiteline.runner.diffs import unified
@@ -14,15 +17,17 @@ from kiteline.sandbox.untrusted import printable
 Rewrites = dict[str, tuple[str | None, str]]
 
 
-def describe(call: Call, workspace: str) -> Action:
+class Workspace(NamedTuple):
+    path: str
+    locate: Callable[[str], Path]  # where a file is to be read, as the agent sees it
+
+
+def describe(call: Call, workspace: Workspace) -> Action:
     if call.tool != "edit":
         need = Need(call.tool, call.command or call.url)
         return Action(call.tool, call.title, [need], call.command, arguments=call.arguments or None)
-    paths = _targets(call, workspace)
-    needs = [
-        Need("edit" if os.path.lexists(os.path.join(workspace, path)) else "write", path)
-        for path in paths
-    ]
+    paths = targets(call.paths, workspace.path)
+    needs = [Need("edit" if _exists(workspace.locate(path)) else "write", path) for path in paths]
     diff = "".join(unified(path, *texts) for path, texts in rewrites(call, workspace).items())
     return Action(
         tool="write" if {need.tool for need in needs} == {"write"} else "edit",
@@ -32,12 +37,12 @@ def describe(call: Call, workspace: str) -> Action:
         arguments=None if diff else call.arguments or None,
         # By its name as given too: a guarded name may be a link to a plain one.
         guarded=any(
-            is_guarded(path.removeprefix(f"{workspace}/")) for path in (*paths, *call.paths)
+            is_guarded(path.removeprefix(f"{workspace.path}/")) for path in (*paths, *call.paths)
         ),
     )
 
 
-def rewrites(call: Call, workspace: str) -> Rewrites:
+def rewrites(call: Call, workspace: Workspace) -> Rewrites:
     """For each file, its text before and after. Agents send whole files or the changed part."""
     edits = [(diff.path, diff.old_text, diff.new_text or "") for diff in call.diffs if diff.path]
     if not edits and call.paths and isinstance(content := call.arguments.get("content"), str):
@@ -45,12 +50,12 @@ def rewrites(call: Call, workspace: str) -> Rewrites:
     count = -1 if call.arguments.get("replace_all") else 1
     texts: Rewrites = {}
     for named, old, new in edits:
-        path = _locate(named, workspace)
+        path = _locate(named, workspace.path)
         if path in texts:
             before, current = texts[path]
         else:
             # Outside the workspace, the host's file is not the one that the agent sees.
-            before = None if os.path.isabs(path) else untrusted.read_text(Path(workspace, path))
+            before = None if os.path.isabs(path) else untrusted.read_text(workspace.locate(path))
             current = before or ""
         if not old:
             texts[path] = before, current + new if call.arguments.get("mode") == "append" else new
@@ -74,8 +79,15 @@ def describe_held(proposals: list[Proposal], workspace: str) -> Action:
     return Action("edit", title, needs=[], diff="".join(diffs), guarded=True)
 
 
-def _targets(call: Call, workspace: str) -> list[str]:
-    return list(dict.fromkeys(_locate(path, workspace) for path in call.paths))
+def targets(paths: Iterable[str], workspace: str) -> list[str]:
+    return list(dict.fromkeys(_locate(path, workspace) for path in paths))
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return not stat.S_ISCHR(os.lstat(path).st_mode)  # an overlay's mark of a deleted file
+    except OSError:
+        return False
 
 
 def _locate(path: str, workspace: str) -> str:

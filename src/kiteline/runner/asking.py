@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from kiteline.changes.tracing import Window
 from kiteline.kernel.jsonrpc import METHOD_NOT_FOUND, RpcError
 from kiteline.runner import acp, actions, questions
 from kiteline.runner.calls import Call
@@ -31,7 +33,7 @@ class Asking:
     def __init__(
         self,
         turn: int,
-        workspace: str,
+        workspace: actions.Workspace,
         transcript: Transcript,
         emit: Callable[[AnyHappening], None],
     ) -> None:
@@ -70,26 +72,35 @@ class Asking:
     async def settle_guarded(self, guard: Guard, held: Path) -> None:
         """Let changes to guarded files into the workspace, if they are approved."""
         proposals = await asyncio.to_thread(guard.collect, held)
-        if unapproved := [p for p in proposals if not self._was_approved(p, guard)]:
-            action = actions.describe_held(unapproved, self._workspace)
+        unapproved = [
+            Proposal(name, content)
+            for name, content in proposals
+            if not self.was_approved(
+                name, guard.original_text(name), untrusted.read_text(content) if content else None
+            )
+        ]
+        if unapproved:
+            action = actions.describe_held(unapproved, self._workspace.path)
             if (await self._wait(self._approval(action))).outcome == "allow":
                 unapproved = []
         for proposal in proposals:
             if proposal not in unapproved:
+                start = time.time_ns()
                 guard.release(proposal)
+                self._transcript.windows.append(
+                    Window(start, time.time_ns(), True, (proposal.name,))
+                )
         if unapproved:
             self._emit(held_notice(self._turn, [proposal.name for proposal in unapproved], held))
             return
         untrusted.remove(held)
 
-    def _was_approved(self, proposal: Proposal, guard: Guard) -> bool:
+    def was_approved(self, name: str, original: str | None, content: str | None) -> bool:
         """Whether the diffs that were approved lead from the file as it was to just this."""
-        text = original = guard.original_text(proposal.name)
-        for before, after in self._approved.get(proposal.name, ()):
+        text = original
+        for before, after in self._approved.get(name, ()):
             text = after if before == text else text
-        if proposal.content is None or text == original:
-            return False
-        return text == untrusted.read_text(proposal.content)
+        return text != original and text == content
 
     def _approval(self, action: Action, call_id: str | None = None) -> str:
         details = {"tool_name": action.tool, "call_id": call_id, "action": action}
@@ -123,6 +134,7 @@ class Asking:
         if outcome != "allow":
             self._transcript.refused(call)
         else:
+            self._transcript.allowed(call)
             for path, texts in shown.items():
                 self._approved.setdefault(path, []).append(texts)
         return request.outcome(_OPTION_KINDS.get(outcome))

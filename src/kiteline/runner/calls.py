@@ -29,8 +29,10 @@ _SHELLS = ("sh", "bash", "zsh")
 
 
 class Call:
-    def __init__(self, call_id: str, dialect: Dialect) -> None:
+    def __init__(self, call_id: str, dialect: Dialect, started_at: int) -> None:
         self.id = call_id
+        self.started_at: int | None = started_at  # None if it never ran
+        self.allowed_at: int | None = None
         self._dialect = dialect
         self._kind: str | None = None
         self._name: str | None = None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kiteline.kernel.shapes import Shape
-from kiteline.runner.vocabulary import Answers, AnyHappening, Outcome, Reason
+from kiteline.runner.vocabulary import Answers, AnyHappening, Outcome, Reason, Terms
 from kiteline.sandbox.plan import Plan
 
 # The files in a runner's folder.
@@ -23,6 +23,8 @@ class Dialect(Shape, frozen=True):
     mode: str | None = None  # the session mode in which it asks
     model: str | None = None  # to be chosen through the session's options
     command_in_title: bool = False
+    reads_prose: bool = False  # It is known to be a model, so it is told of its terms.
+    runs_its_prompt: bool = False  # So a retry repeats the task, and never quotes a check's output.
     forgets_cancelled: bool = False  # A prompt that is cancelled leaves its history.
 
 
@@ -49,7 +51,8 @@ class Prompt(Order, frozen=True):
     turn: int
     text: str
     silence_limit: float
-    held: str  # the folder for changes that wait for approval
+    record: str  # the name under which its changes are kept
+    terms: Terms
 
 
 class Steer(Order, frozen=True):

@@ -47,6 +47,17 @@ def to_content(questions: list[Question], answers: Answers) -> dict[str, Any]:
     return content
 
 
+def as_answers(content: dict[str, Any]) -> Answers:
+    """From JSON of any type."""
+    return {
+        name: [
+            v if isinstance(v, str) else msgspec.json.encode(v).decode()
+            for v in (values if isinstance(values, list) else [values])
+        ]
+        for name, values in content.items()
+    }
+
+
 def _options(field: Property) -> list[Option]:
     if field.type == "boolean":
         return _YES_OR_NO

@@ -3,12 +3,14 @@
 However an agent repeats or omits updates, each call yields one `tool_call` and one `tool_result`.
 """
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from kiteline.changes.tracing import Window
 from kiteline.runner import acp
 from kiteline.runner.calls import Call
 from kiteline.runner.mail import Dialect
@@ -25,12 +27,20 @@ from kiteline.runner.vocabulary import (
 
 REFUSED = "Not allowed."
 
+_NEWS_DELAY_NS = 100_000_000  # A call that does not ask is under way before word of it arrives.
 _SPEECH = "agent_message_chunk"
 _THOUGHT = "agent_thought_chunk"
 
 
 class Transcript:
-    def __init__(self, turn: int, dialect: Dialect, emit: Callable[[AnyHappening], None]) -> None:
+    def __init__(
+        self,
+        turn: int,
+        dialect: Dialect,
+        emit: Callable[[AnyHappening], None],
+        clock: Callable[[], int] = time.time_ns,
+    ) -> None:
+        self._clock = clock
         self._turn = turn
         self._dialect = dialect
         self._emit = emit
@@ -40,6 +50,9 @@ class Transcript:
         self._message: tuple[str, str | None] = (_SPEECH, None)
         self._fragments: list[str] = []
         self._said: list[str] = []
+        self._step = 1
+        self._has_result = False
+        self.windows: list[Window] = []  # when each call that could write was running
 
     def take(self, update: dict[str, Any]) -> None:
         with suppress(msgspec.ValidationError):  # A malformed update is not worth the turn.
@@ -61,7 +74,9 @@ class Transcript:
         if text := "".join(self._fragments):
             self._said.append(text)
             self._emit(
-                (TextDelta if self._message[0] == _SPEECH else ThinkingDelta)(self._turn, text)
+                (TextDelta if self._message[0] == _SPEECH else ThinkingDelta)(
+                    self._turn, self._speaking(), text
+                )
             )
         self._fragments.clear()
 
@@ -69,7 +84,11 @@ class Transcript:
         self.flush()
         if text := "".join(self._said):
             self._said.clear()
-            self._emit((Text if self._message[0] == _SPEECH else Thinking)(self._turn, text))
+            self._emit(
+                (Text if self._message[0] == _SPEECH else Thinking)(
+                    self._turn, self._speaking(), text
+                )
+            )
 
     def requested(self, update: acp.ToolUpdate) -> Call:
         """The call that a permission request is about, with all that is known of it."""
@@ -78,13 +97,22 @@ class Transcript:
         self._announce(call)
         return call
 
+    def allowed(self, call: Call) -> None:
+        call.allowed_at = self._clock()
+
     def refused(self, call: Call) -> None:
+        call.started_at = None
         self._close(call, ok=False, text=REFUSED)
 
     def end(self) -> None:
         self.end_message()
         for call in list(self._open.values()):
             self._close(call, ok=False, text="The call did not finish.")
+
+    def _speaking(self) -> int:
+        self._step += self._has_result
+        self._has_result = False
+        return self._step
 
     def _advance(self, update: acp.ToolUpdate) -> None:
         if update.tool_call_id in self._closed:
@@ -97,7 +125,9 @@ class Transcript:
 
     def _merge(self, update: acp.ToolUpdate) -> Call:
         call_id = update.tool_call_id
-        call = self._open.setdefault(call_id, Call(call_id, self._dialect))
+        if call_id not in self._open:
+            self._open[call_id] = Call(call_id, self._dialect, self._clock() - _NEWS_DELAY_NS)
+        call = self._open[call_id]
         call.merge(update)
         return call
 
@@ -106,11 +136,18 @@ class Transcript:
         if call.id not in self._announced:
             self._announced.add(call.id)
             title = call.paths[0] if call.tool in ("read", "edit") and call.paths else call.title
-            self._emit(ToolCall(self._turn, call.id, call.tool, title, call.arguments))
+            self._emit(
+                ToolCall(self._turn, self._speaking(), call.id, call.tool, title, call.arguments)
+            )
 
     def _close(self, call: Call, *, ok: bool, text: str) -> None:
         if self._open.pop(call.id, None):
             self._announce(call)
             self._announced.discard(call.id)
             self._closed.add(call.id)
-            self._emit(ToolResult(self._turn, call.id, ok, text))
+            if call.started_at and call.tool not in ("read", "fetch"):
+                paths = tuple(call.paths) if call.tool == "edit" and call.paths else None
+                start = call.allowed_at or call.started_at
+                self.windows.append(Window(start, self._clock(), bool(call.allowed_at), paths))
+            self._has_result = True
+            self._emit(ToolResult(self._turn, self._step, call.id, ok, text))

@@ -9,17 +9,21 @@ from typing import Any, Literal
 
 import msgspec
 
+from kiteline import home
 from kiteline.kernel.background import Background
 from kiteline.kernel.errors import KitelineError
 from kiteline.kernel.jsonrpc import RpcError
 from kiteline.runner import acp, mail
+from kiteline.runner.actions import Workspace
 from kiteline.runner.agent import Agent, AgentGone
 from kiteline.runner.asking import Asking
+from kiteline.runner.referee import Referee, notices_of
 from kiteline.runner.transcript import Transcript
 from kiteline.runner.vocabulary import (
     AnyHappening,
     Notice,
     Reason,
+    Retry,
     Session,
     Steered,
     SteerMode,
@@ -50,10 +54,12 @@ class Turn:
         self._name = workplace.setup.agent
         self._post = post
         self._transcript = Transcript(prompt.turn, workplace.setup.dialect, self._emit)
-        self.asking = Asking(
-            prompt.turn, workplace.setup.plan.workspace, self._transcript, self._emit
-        )
+        workspace = Workspace(workplace.setup.plan.workspace, workplace.locate)
+        self.asking = Asking(prompt.turn, workspace, self._transcript, self._emit)
+        self._referee = Referee(prompt, workplace, self._emit)
         self._unsaid = [prompt.text]
+        if workplace.setup.dialect.reads_prose:
+            self._unsaid += notices_of(prompt.terms)
         self._exchange: asyncio.Task[acp.PromptResult] | None = None
         self._steering = Background()
         self._cancelling = Background()
@@ -65,11 +71,15 @@ class Turn:
     async def run(self) -> None:
         reason = Reason("error", "The runner failed. See hub.log in the hub's state folder.")
         try:
-            outcome = await self._attempt()
-            await self._wind_up()
+            async with self._referee:
+                outcome = await self._work()
+                await self._wind_up()
+                await self._referee.conclude(
+                    self._cut_short or outcome, self._transcript.windows, self.asking.was_approved
+                )
             reason = self._cut_short or outcome
-        except OSError as error:
-            reason = Reason("error", f"The guarded files could not be put right: {error}")
+        except (OSError, KitelineError) as error:
+            reason = Reason("error", f"The workspace could not be looked after: {error}")
         finally:
             self._post(TurnEnd(self.prompt.turn, reason))
 
@@ -78,6 +88,7 @@ class Turn:
             return
         self._cut_short = reason
         self.asking.closed = True
+        self._referee.stop()
         agent = self._workplace.agent
         if self._exchange:
             self._cancel_exchange()
@@ -90,7 +101,7 @@ class Turn:
 
     def check_silence(self) -> None:
         limit = self.prompt.silence_limit
-        if self.asking.waiting:
+        if self.asking.waiting or self._referee.busy:
             self._heard = time.monotonic()
         elif time.monotonic() - self._heard > limit:
             message = f"{self._name} was silent for {limit:g} s (silence_timeout_seconds)."
@@ -114,10 +125,34 @@ class Turn:
     def _emit(self, happening: AnyHappening) -> None:
         self._output += self._post(happening)
 
+    async def _work(self) -> Reason:
+        """Until the terms are kept, or the retries are used up."""
+        terms, dialect = self.prompt.terms, self._workplace.setup.dialect
+        attempt = 1
+        while (outcome := await self._attempt()).kind == "completed" and not self._cut_short:
+            self._rest()
+            faults = await self._referee.examine(attempt)
+            if faults and attempt <= terms.retries and not self._cut_short:
+                attempt += 1
+                self._emit(Retry(self.prompt.turn, attempt, faults))
+                self._unsaid.insert(
+                    0, self.prompt.text if dialect.runs_its_prompt else self._referee.complaint()
+                )
+            if not self._unsaid:  # A correction may have come while the checks ran.
+                break
+        return outcome
+
+    def _rest(self) -> None:
+        if agent := self._workplace.agent:
+            agent.listener = None
+            if agent.alive:
+                agent.sandbox.pause_leftovers()
+
     async def _attempt(self) -> Reason:
         try:
             agent = await self._workplace.warm_agent() or await self._start_agent()
             agent.listener = self
+            self._heard = time.monotonic()
             return await self._converse(agent)
         except AgentGone as gone:
             return self._failure("interrupted", f"{self._name} {gone}.")
@@ -177,12 +212,9 @@ class Turn:
         self._over = True
         await self._steering.wait()
         self._transcript.end()
-        if agent := self._workplace.agent:
-            agent.listener = None
-            if agent.alive:
-                agent.sandbox.pause_leftovers()
-        if guard := self._workplace.guard:
-            await self.asking.settle_guarded(guard, Path(self.prompt.held))
+        self._rest()
+        if (guard := self._workplace.guard) and not self._workplace.in_view:
+            await self.asking.settle_guarded(guard, Path(home.HELD, self.prompt.record))
 
     async def _steer(self, order: mail.Steer) -> None:
         agent = self._workplace.agent

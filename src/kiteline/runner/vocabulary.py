@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from kiteline.changes.summary import Changes, Verdict
 from kiteline.kernel.shapes import Shape
 
 Decision = Literal["allow", "deny", "cancel", "answer"]
@@ -62,10 +63,37 @@ class Question(Shape, frozen=True):
     default: Any = None
 
 
+class Terms(Shape, frozen=True):
+    """What a turn is held to."""
+
+    scope: list[str] = []
+    checks: list[str] = []
+    retries: int = 0
+    hold: bool = False
+    rework: str | None = None  # the record of held changes that it starts from
+
+
 class Happening(Shape, frozen=True, tag_field="type"):
     """The data of an event. Its tag is the event's name."""
 
     turn: int
+
+
+class Stepped(Happening, frozen=True):
+    step: int  # A step is what the agent says and calls before it next learns a result.
+
+
+class Opened(Happening, frozen=True, tag="opened"):
+    """A manager has made sure of the conversation."""
+
+    session: str
+    cwd: str
+    status: str
+    fresh: bool
+
+
+class Status(Happening, frozen=True, tag="status"):
+    agent_status: Literal["running", "idle"]
 
 
 class Submitted(Happening, frozen=True, tag="submitted"):
@@ -87,21 +115,21 @@ class Notice(Happening, frozen=True, tag="notice"):
     message: str
 
 
-class TextDelta(Happening, frozen=True, tag="text_delta"):
+class TextDelta(Stepped, frozen=True, tag="text_delta"):
     text: str
 
 
-class Text(Happening, frozen=True, tag="text"):
+class Text(Stepped, frozen=True, tag="text"):
     """A whole message, after its fragments."""
 
     text: str
 
 
-class ThinkingDelta(Happening, frozen=True, tag="thinking_delta"):
+class ThinkingDelta(Stepped, frozen=True, tag="thinking_delta"):
     text: str
 
 
-class Thinking(Happening, frozen=True, tag="thinking"):
+class Thinking(Stepped, frozen=True, tag="thinking"):
     text: str
 
 
@@ -114,30 +142,31 @@ class Planned(Happening, frozen=True, tag="plan"):
     entries: list[PlanEntry]
 
 
-class ToolCall(Happening, frozen=True, tag="tool_call"):
+class ToolCall(Stepped, frozen=True, tag="tool_call"):
     call_id: str
     name: str
     title: str
     arguments: Any
 
 
-class ToolResult(Happening, frozen=True, tag="tool_result"):
+class ToolResult(Stepped, frozen=True, tag="tool_result"):
     call_id: str
     ok: bool
     text: str
 
 
 class Interaction(Happening, frozen=True, tag="interaction"):
-    """An approval, which has an action, or a question."""
+    """An approval, which has an action; a question; or a person's confirmation of a brief."""
 
     id: str
-    kind: Literal["approval", "question"]
+    kind: Literal["approval", "question", "confirmation"]
     reason: str
     tool_name: str | None = None
     call_id: str | None = None
     action: Action | None = None
     questions: list[Question] = []
-    auto: bool = False  # The turn's own permissions settled it.
+    auto: bool = False  # The turn's own permissions settled it,
+    outcome: Outcome | None = None  # like this.
 
 
 class Resolved(Happening, frozen=True, tag="interaction_resolved"):
@@ -146,6 +175,7 @@ class Resolved(Happening, frozen=True, tag="interaction_resolved"):
     by: str | None = None  # a person
     why: str | None = None  # or a rule
     answers: Answers | None = None
+    auto: bool = False
 
 
 class Steered(Happening, frozen=True, tag="steer"):
@@ -159,6 +189,40 @@ class Used(Happening, frozen=True, tag="usage"):
     source: Literal["gateway", "agent"]
 
 
+class CheckStart(Happening, frozen=True, tag="check_start"):
+    command: str
+
+
+class Checked(Happening, frozen=True, tag="check"):
+    attempt: int
+    command: str
+    status: int
+    output: str
+    duration_ms: int
+
+
+class Retry(Happening, frozen=True, tag="retry"):
+    attempt: int
+    faults: list[str]
+
+
+class Judged(Happening, frozen=True, tag="verdict"):
+    """At the end of a turn, and with no `changes` after an accept, a discard or an undo."""
+
+    verdict: Verdict
+    changes: Changes | None = None
+    by: str | None = None
+
+
+class Failed(Happening, frozen=True, tag="error"):
+    code: Literal["AGENT_ERROR", "INTERRUPTED"]
+    message: str
+
+
+class Final(Happening, frozen=True, tag="final"):
+    """The report is there."""
+
+
 class TurnEnd(Happening, frozen=True, tag="turn_end"):
     reason: Reason
 
@@ -166,5 +230,6 @@ class TurnEnd(Happening, frozen=True, tag="turn_end"):
 AnyHappening = (
     (Submitted | TurnStart | Session | Notice | TurnEnd)
     | (TextDelta | Text | ThinkingDelta | Thinking | Planned | ToolCall | ToolResult)
+    | (Opened | Status | CheckStart | Checked | Retry | Judged | Failed | Final)
     | (Interaction | Resolved | Steered | Used)
 )

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable
 from pathlib import Path
 
+from kiteline.changes.tracker import Tracker
 from kiteline.runner import mail
 from kiteline.runner.agent import Agent
 from kiteline.sandbox.guard import Guard
@@ -23,31 +24,53 @@ class Workplace:
         plan = launch.setup.plan
         guarded = plan.isolated and not plan.read_only
         self.guard = Guard(plan.workspace, folder / mail.GUARD) if guarded else None
-        self._stderr_file = folder / mail.STDERR
-        self._folder = os.open("/", os.O_PATH)  # Kept open, so that its number is not used again.
+        self.folder = folder
+        self.tracker = Tracker(plan.workspace, folder)
+        self.in_view = False
+        self._pinned = os.open("/", os.O_PATH)  # Kept open, so that its number is not used again.
         self._token = launch.token
         self._on_connection = on_connection
+
+    async def prepare(self, *, in_view: bool) -> None:
+        """A view lasts for one turn, and so does the sandbox that has it mounted."""
+        if in_view or self.in_view:
+            await self.close()
+        self.in_view = in_view
+        self.setup.plan.check_paths()
+
+    def locate(self, path: str) -> Path:
+        return (
+            self.tracker.view.locate(path)
+            if self.in_view
+            else Path(self.setup.plan.workspace, path)
+        )
 
     async def warm_agent(self) -> Agent | None:
         """The last turn's agent, if it can serve the next."""
         agent = self.agent
         if not (agent and agent.alive and agent.session_id):
             return None
-        if not os.path.samestat(os.fstat(self._folder), os.stat(self.setup.plan.workspace)):
+        if not os.path.samestat(os.fstat(self._pinned), os.stat(self.setup.plan.workspace)):
             return None  # The sandbox still has the folder that used to be there.
-        if self.guard is not None and await asyncio.to_thread(self.guard.is_stale):
+        if (
+            self.guard is not None
+            and not self.in_view
+            and await asyncio.to_thread(self.guard.is_stale)
+        ):
             return None
         agent.sandbox.signal_leftovers(signal.SIGCONT)
         return agent
 
     async def new_agent(self) -> Agent:
         await self.close()
-        self.setup.plan.check_paths()
-        os.close(self._folder)
-        self._folder = os.open(self.setup.plan.workspace, os.O_PATH)
-        guards = await asyncio.to_thread(self.guard.arm) if self.guard else []
+        os.close(self._pinned)
+        self._pinned = os.open(self.setup.plan.workspace, os.O_PATH)
+        if self.in_view:
+            mounts = [self.tracker.view.mount]
+        else:
+            mounts = await asyncio.to_thread(self.guard.arm) if self.guard else []
         sandbox = Sandbox(
-            self.setup.plan, self._token, guards, self._stderr_file, self._on_connection
+            self.setup.plan, self._token, mounts, self.folder / mail.STDERR, self._on_connection
         )
         self.agent = Agent(self.setup, sandbox)
         return self.agent

@@ -36,9 +36,14 @@ def executable() -> str:
     )
 
 
-def trial() -> list[str]:
-    """A command that succeeds only where sandboxes work."""
-    return [executable(), *_ISOLATION, *_system(), "/bin/sh", "-c", ":"]
+def trial(mounts: Sequence[Mount] = ()) -> list[str]:
+    """A command that succeeds only where a sandbox with these mounts works."""
+    return [*_bare(mounts), "/bin/sh", "-c", ":"]
+
+
+def read_only(folders: Sequence[str]) -> list[str]:
+    """Everything before a program that is to see the system and these folders, and change none."""
+    return _bare([Mount(folder, folder) for folder in folders])
 
 
 def explain(stderr: str) -> KitelineError:
@@ -58,7 +63,7 @@ def explain(stderr: str) -> KitelineError:
     return KitelineError(Code.UNAVAILABLE, message, f"{fix} {_WAY_OUT}")
 
 
-def command(plan: Plan, guards: Sequence[Mount]) -> list[str]:
+def command(plan: Plan, workspace_mounts: Sequence[Mount]) -> list[str]:
     """Everything before the program to run. Also readies the mount points in the agent's home."""
     home = plan.env["HOME"]
     pinned = {str(folder) for name in plan.files for folder in PurePath(name).parents[:-1]}
@@ -69,22 +74,34 @@ def command(plan: Plan, guards: Sequence[Mount]) -> list[str]:
         *(Mount(f"{plan.home}/{name}", f"{home}/{name}", writable=True) for name in pinned),
         *(Mount(f"{plan.home}/{name}", f"{home}/{name}") for name in plan.files),
         *plan.mounts,
-        Mount(plan.workspace, plan.workspace, writable=not plan.read_only),
-        *guards,
+        *workspace_mounts,
     ]
-    steps = [(m.target, ["--bind" if m.writable else "--ro-bind", m.source]) for m in mounts]
+    if not any(mount.target == plan.workspace for mount in workspace_mounts):
+        mounts.append(Mount(plan.workspace, plan.workspace, writable=not plan.read_only))
+    steps = [(mount.target, _options(mount)) for mount in mounts]
     steps += [
         (path, ["--tmpfs"] if os.path.isdir(path) else ["--ro-bind", os.devnull])
         for path in plan.hidden
         if os.path.exists(path)
     ]
-    line = [executable(), *_ISOLATION, *_system()]
+    line = _bare(())
     for target, options in sorted(steps, key=lambda step: step[0]):  # A folder before its contents.
         line += [*options, target]
     for mount in (*plan.mounts, Mount(plan.workspace, plan.workspace)):
         if mount.target != home and is_within(mount.target, home):
             _clear_way(plan.home, os.path.relpath(mount.target, home))
     return [*line, "--chdir", plan.workspace, "--"]
+
+
+def _bare(mounts: Sequence[Mount]) -> list[str]:
+    more = [option for mount in mounts for option in (*_options(mount), mount.target)]
+    return [executable(), *_ISOLATION, *_system(), *more]
+
+
+def _options(mount: Mount) -> list[str]:
+    if mount.overlay:
+        return ["--overlay-src", mount.source, "--overlay", *mount.overlay]
+    return ["--bind" if mount.writable else "--ro-bind", mount.source]
 
 
 def _system() -> list[str]:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import msgspec
 
 from kiteline.sandbox import untrusted
-from kiteline.sandbox.guarded import LEFT_OUT, Findings, Survey, is_harmless_git_file
+from kiteline.sandbox.guarded import LEFT_OUT, Findings, Survey, is_guarded, is_harmless_git_file
 from kiteline.sandbox.plan import Mount, is_within
 
 Signature = dict[str, tuple[int, int, int]]
@@ -76,6 +76,10 @@ class Guard:
         return self._private_files != _signature(self._private, [""]) or (
             self._real_files != _signature(self._workspace, self._survey.run().roots)
         )
+
+    def guarded_among(self, names: Iterable[str]) -> list[str]:
+        roots = self._survey.run().roots
+        return [n for n in names if is_guarded(n) or any(is_within(n, root) for root in roots)]
 
     def original_text(self, name: str) -> str | None:
         return untrusted.read_text(self._pristine / name)

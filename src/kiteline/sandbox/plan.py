@@ -19,6 +19,7 @@ class Mount(Shape, frozen=True):
     source: str
     target: str
     writable: bool = False
+    overlay: tuple[str, str] | None = None  # the folder that takes its writes, and one to work in
 
 
 class Plan(Shape, frozen=True):
@@ -28,6 +29,7 @@ class Plan(Shape, frozen=True):
     home: str  # a folder of the hub's, which an isolated agent sees at its HOME
     isolated: bool
     read_only: bool = False
+    overlays: bool = True  # Else a private view is a copy, even where an overlay would work.
     files: dict[str, str] = {}  # settings in its home, which it cannot change
     mounts: tuple[Mount, ...] = ()
     hidden: tuple[str, ...] = ()  # paths under the mounts that it must not see

@@ -33,7 +33,7 @@ class Sandbox:
         self,
         plan: Plan,
         token: str,
-        guards: Sequence[Mount],
+        workspace_mounts: Sequence[Mount],
         stderr_file: Path,
         on_connection: Callable[[Channel], object],
     ) -> None:
@@ -48,7 +48,7 @@ class Sandbox:
                 untrusted.remove(path)
                 path.write_text(fill(text), "utf-8")
         command = [
-            *(bubblewrap.command(plan, guards) if plan.isolated else ()),
+            *(bubblewrap.command(plan, workspace_mounts) if plan.isolated else ()),
             *inner_command("kiteline.sandbox.tether", isolated=plan.isolated),
             str(port),
             *map(fill, plan.command),

@@ -71,7 +71,9 @@ class Control:
         check_text(text)
         key, steer_id = conversation_key, f"steer-{os.urandom(5).hex()}"
         too_late = KitelineError(
-            Code.CONFLICT, f"No turn is running in {key!r}.", "Send the text with `kiteline run`."
+            Code.NOT_RUNNING,
+            f"No turn is running in {key!r}.",
+            "Send the text with `kiteline run`.",
         )
 
         def send(tx: Transaction) -> tuple[int, int]:
@@ -79,11 +81,17 @@ class Control:
             turn = next(iter(records.unfinished(tx, key)), None)
             if turn is None:
                 raise too_late
+            if turn.unconfirmed:
+                message = "Its brief waits for confirmation, and has to stay as it was shown."
+                raise KitelineError(Code.CONFLICT, message, "Abort it, and submit another.")
             seq = events.last_seq(tx)
             if turn.runner:
                 self._post.send(tx, turn.runner, mail.Steer(turn.number, steer_id, text))
             else:
-                amended = {"text": f"{turn.text}\n\n{text}", "report_seq": turn.report_seq or seq}
+                amended = {
+                    "text": f"{turn.text}\n\n{text}",
+                    "report_seq": seq if turn.report_seq is None else turn.report_seq,
+                }
                 tx.update(queue, {"id": turn.id}, **amended)
                 self._recorder.record(tx, turn, Steered(turn.number, steer_id, text, "queued"))
             return turn.number, seq

@@ -1,27 +1,28 @@
-"""Which turn runs when. A key is serial, and keys run in parallel up to a limit."""
+"""Which turn runs when. A key is serial, and keys run in parallel up to a limit,
+unless their scopes overlap.
+"""
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 
 import sqlalchemy as sa
 
-from kiteline import home
 from kiteline.access import tokens
+from kiteline.changes import scope
 from kiteline.config import ConfigFile
 from kiteline.kernel import events
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import now
 from kiteline.runner import mail
-from kiteline.runner.vocabulary import Reason, TurnStart
+from kiteline.runner.vocabulary import Reason, Resolved, Status, TurnStart
 from kiteline.store.database import Row, Transaction
 from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.post import Post
-from kiteline.tasks.records import Recorder
+from kiteline.tasks.records import Recorder, record_id
 from kiteline.tasks.tables import queue, runners, sessions
 
 _FIRST_OF_EACH_KEY = (
-    sa.select(*queue.c["id", "runner"])
+    sa.select(*queue.c["id", "runner", "unconfirmed", "terms", "workspace"])
     .where(queue.c.id.in_(sa.select(sa.func.min(queue.c.id)).group_by(queue.c.key)))
     .order_by(queue.c.id)
 )
@@ -41,10 +42,6 @@ def runner_of(agent: Caller) -> str:
     return agent.name.removeprefix("runner:")
 
 
-def held_folder(turn: Row) -> Path:
-    return Path(home.HELD, f"{turn.session}-{turn.number}")
-
-
 class Dispatcher:
     def __init__(
         self,
@@ -60,6 +57,7 @@ class Dispatcher:
         self._interactions = interactions
         self._start_runner = start_runner
         self.paused = False
+        interactions.on_confirmation = self._confirm
 
     def advance(self, tx: Transaction) -> None:
         """Start whatever may start."""
@@ -67,10 +65,13 @@ class Dispatcher:
             return
         firsts = tx.execute(_FIRST_OF_EACH_KEY).all()
         room = self._config.last_good().max_parallel - sum(1 for turn in firsts if turn.runner)
+        claims = [turn for turn in firsts if turn.runner and turn.terms.scope]
         for turn in firsts:
-            if room > 0 and not turn.runner:
-                self._start(tx, tx.get(queue, id=turn.id))
-                room -= 1
+            if room > 0 and not (turn.runner or turn.unconfirmed):
+                if not any(_overlap(turn, other) for other in claims):
+                    self._start(tx, tx.get(queue, id=turn.id))
+                    room -= 1
+                claims += [turn] if turn.terms.scope else []  # Nor may a later one overtake it.
         # An idle agent takes as much memory as a busy one, so it counts against the limit.
         idle = tx.execute(_IDLE_LONGEST_FIRST).all()
         for runner in idle[: max(0, len(idle) - max(0, room))]:
@@ -89,6 +90,13 @@ class Dispatcher:
         else:
             self.end(tx, turn, reason)
 
+    def _confirm(self, tx: Transaction, turn: Row, resolved: Resolved) -> None:
+        if resolved.outcome == "allow":
+            tx.update(queue, {"id": turn.id}, unconfirmed=False)
+        else:
+            self.end(tx, turn, Reason("blocked", f"{resolved.by} did not confirm the brief."))
+        self.advance(tx)
+
     def _start(self, tx: Transaction, turn: Row) -> None:
         runner = tx.find(runners, key=turn.key)
         if runner and (runner.stopping or runner.setup != turn.setup):
@@ -103,12 +111,14 @@ class Dispatcher:
             runner=runner_id,
             attempts=turn.attempts + 1,
             started_at=now(),
-            report_seq=turn.report_seq or events.last_seq(tx),
+            report_seq=events.last_seq(tx) if turn.report_seq is None else turn.report_seq,
         )
         if not turn.attempts:
-            self._recorder.record(tx, turn, TurnStart(turn.number, turn.setup.agent))
+            self._recorder.record(
+                tx, turn, TurnStart(turn.number, turn.setup.agent), Status(turn.number, "running")
+            )
         limit = self._config.last_good().silence_timeout_seconds
-        prompt = mail.Prompt(turn.number, turn.text, limit, str(held_folder(turn)))
+        prompt = mail.Prompt(turn.number, turn.text, limit, record_id(turn), turn.terms)
         self._post.send(tx, runner_id, prompt)
 
     def _add_runner(self, tx: Transaction, turn: Row) -> str:
@@ -118,3 +128,7 @@ class Dispatcher:
         launch = mail.Launch(turn.setup, tokens.issue(tx, agent_of(runner_id)), resume)
         tx.after_commit(lambda: self._start_runner(runner_id, launch))
         return runner_id
+
+
+def _overlap(one: Row, other: Row) -> bool:
+    return scope.overlap(one.terms.scope, one.workspace, other.terms.scope, other.workspace)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated
 
 from msgspec import Meta
@@ -18,12 +19,18 @@ from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import grants, policy, records
 from kiteline.tasks.post import Post
 from kiteline.tasks.records import Key, Recorder
-from kiteline.tasks.tables import interactions, queue, sessions
+from kiteline.tasks.tables import conversations, interactions, queue, sessions
 
 
 class Responded(Shape, frozen=True):
     interaction_id: str
     decision: Decision
+
+
+class Pending(Shape, frozen=True):
+    conversation_key: str
+    created_at: int
+    asked: Interaction
 
 
 def open_in(tx: Transaction, key: str) -> list[Interaction]:
@@ -37,21 +44,25 @@ class Interactions:
         self._config = config
         self._recorder = recorder
         self._post = post
+        self.on_confirmation: Callable[[Transaction, Row, Resolved], None] = lambda *_: None
         self._attendants: Counter[str] = Counter()
         self._clocks: dict[str, tuple[str, asyncio.TimerHandle]] = {}
 
     async def adopt(self) -> None:
         """Those that an earlier hub left open get their full time again."""
         for row in await self._store.read(lambda tx: tx.find_all(interactions)):
-            self._start_clock(row.id, row.key)
+            if row.asked.kind != "confirmation":
+                self._start_clock(row.id, row.key)
 
     def open(self, tx: Transaction, turn: Row, asked: Interaction) -> None:
         verdict = self._judge(tx, turn, asked)
-        self._recorder.record(tx, turn, replace(asked, auto=verdict is not None))
         if verdict:
-            self._answer(tx, turn, verdict)
-        else:
-            tx.insert(interactions, id=asked.id, key=turn.key, created_at=now(), asked=asked)
+            self._recorder.record(tx, turn, replace(asked, auto=True, outcome=verdict.outcome))
+            self._answer(tx, turn, replace(verdict, auto=True))
+            return
+        self._recorder.record(tx, turn, asked)
+        tx.insert(interactions, id=asked.id, key=turn.key, created_at=now(), asked=asked)
+        if asked.kind != "confirmation":  # That one keeps nobody waiting, so it never expires.
             tx.after_commit(lambda: self._start_clock(asked.id, turn.key))
 
     def settle(self, tx: Transaction, turn: Row, resolved: Resolved) -> None:
@@ -63,7 +74,7 @@ class Interactions:
     def reconsider(self, tx: Transaction, turn: Row) -> None:
         """After the turn has gained a grant."""
         for asked in open_in(tx, turn.key):
-            if verdict := self._judge(tx, turn, asked):
+            if asked.turn == turn.number and (verdict := self._judge(tx, turn, asked)):
                 self.settle(tx, turn, verdict)
 
     def cancel_all(self, tx: Transaction, turn: Row) -> None:
@@ -95,6 +106,14 @@ class Interactions:
                     "`kiteline watch` shows what is waiting now.",
                 )
             asked: Interaction = row.asked
+            if (
+                asked.kind == "confirmation"
+                and decision == "allow"
+                and caller.role is Role.OPERATOR
+            ):
+                message = "Only a person can confirm an L2 brief, and this is a manager's token."
+                remedy = f"Ask the user to run: kiteline respond {asked.id} allow"
+                raise KitelineError(Code.FORBIDDEN, message, remedy)
             outcome = _outcome(asked, decision, answers or {})
             given = answers if outcome == "answer" else None
             self.settle(
@@ -105,6 +124,22 @@ class Interactions:
 
         await self._store.write(change)
         return Responded(interaction_id, decision)
+
+    @operation("interaction.list", Role.VIEWER)
+    async def list_open(
+        self, caller: Caller, *, conversation_key: Key | None = None
+    ) -> list[Pending]:
+        """The requests that wait for an answer, oldest first."""
+
+        def read(tx: Transaction) -> list[Pending]:
+            return [
+                Pending(row.key, row.created_at, row.asked)
+                for row in sorted(tx.find_all(interactions), key=lambda row: row.created_at)
+                if conversation_key in (None, row.key)
+                and caller.confined_to in (None, tx.get(conversations, key=row.key).owner)
+            ]
+
+        return await self._store.read(read)
 
     @operation("interaction.attend", Role.MEMBER)
     async def attend(self, caller: Caller, *, conversation_key: Key) -> None:
@@ -125,9 +160,12 @@ class Interactions:
 
     def _answer(self, tx: Transaction, turn: Row, resolved: Resolved) -> None:
         self._recorder.record(tx, turn, resolved)
-        self._post.send(
-            tx, turn.runner, mail.Answer(resolved.id, resolved.outcome, resolved.answers)
-        )
+        if turn.runner:
+            self._post.send(
+                tx, turn.runner, mail.Answer(resolved.id, resolved.outcome, resolved.answers)
+            )
+        elif resolved.outcome != "cancelled":
+            self.on_confirmation(tx, turn, resolved)
 
     def _remember(self, tx: Transaction, turn: Row, asked: Interaction, decision: Decision) -> None:
         more = grants.for_always(asked.action) if asked.action and decision == "allow" else []
@@ -159,7 +197,7 @@ class Interactions:
 def _outcome(asked: Interaction, decision: Decision, answers: Answers) -> Outcome:
     if decision in ("deny", "cancel"):
         return decision
-    if asked.action:
+    if asked.kind != "question":
         if decision == "answer":
             raise KitelineError(Code.BAD_PARAMS, "This is an approval.", "Allow it or deny it.")
         return "allow"

@@ -30,6 +30,8 @@ def judge(
     def verdict(outcome: Outcome, why: str, answers: Answers | None = None) -> Resolved:
         return Resolved(asked.turn, asked.id, outcome, why=why, answers=answers)
 
+    if asked.kind == "confirmation":
+        return None
     action = asked.action
     if action is None:
         given = {

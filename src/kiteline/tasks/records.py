@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
+import sqlalchemy as sa
 from msgspec import Meta
+from msgspec.structs import replace
 
 from kiteline.kernel import events
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.events import Event, Journal
 from kiteline.kernel.roles import Caller
 from kiteline.kernel.shapes import now
-from kiteline.runner.vocabulary import AnyHappening, Reason, TurnEnd
+from kiteline.runner.vocabulary import AnyHappening, Failed, Final, Reason, Status, TurnEnd
 from kiteline.store.database import Row, Transaction
 from kiteline.tasks import reports
 from kiteline.tasks.tables import conversations, queue, sessions, turns
@@ -26,6 +28,9 @@ Key = Annotated[
 Seq = Annotated[int, Meta(ge=0, lt=1 << 62)]
 TurnNumber = Annotated[int, Meta(ge=1, lt=1 << 31, description="A turn's number, counted from 1.")]
 
+_LAST_ENDED = sa.select(sa.func.max(turns.c.number)).where(
+    turns.c.key == sa.bindparam("key"), turns.c.end_seq.is_not(None)
+)
 _decode = msgspec.json.Decoder(AnyHappening).decode
 
 
@@ -44,6 +49,29 @@ def conversation(tx: Transaction, caller: Caller, key: str) -> Row:
             "`kiteline list` shows those there are; name one with --conversation.",
         )
     return row
+
+
+def check_turn(conversation: Row, turn: int) -> None:
+    if not 0 < turn <= conversation.last_turn:
+        message = f"{conversation.key!r} has no turn {turn or 'yet'}."
+        raise KitelineError(Code.NOT_FOUND, message, f"It has had {conversation.last_turn}.")
+
+
+def ended_turn(tx: Transaction, caller: Caller, key: str, number: int | None) -> Row:
+    """By default, the last that has ended."""
+    known = conversation(tx, caller, key)
+    number = number or tx.execute(_LAST_ENDED, {"key": key}).scalar() or known.last_turn
+    check_turn(known, number)
+    turn = tx.get(turns, key=key, number=number)
+    if turn.report is None:
+        message = f"Turn {number} of {key!r} has not ended."
+        raise KitelineError(Code.NOT_FOUND, message, "`kiteline watch` waits for it.")
+    return turn
+
+
+def record_id(turn: Row) -> str:
+    """For a turn in the queue."""
+    return f"{turn.session}-{turn.number}"
 
 
 def unfinished(tx: Transaction, key: str) -> list[Row]:
@@ -71,16 +99,40 @@ class Recorder:
             cwd=turn.setup.plan.workspace,
             sandboxed=turn.setup.plan.isolated,
             task=turn.text,
+            scope=turn.terms.scope,
             submitted_at=turn.submitted_at,
             started_at=turn.started_at,
             ended_at=now(),
             reason=reason,
         )
-        self.record(tx, turn, TurnEnd(turn.number, reason))
-        place = {"key": turn.key, "number": turn.number}
-        tx.update(turns, place, end_seq=events.last_seq(tx), report=report)
-        tx.update(conversations, {"key": turn.key}, last_reason=reason.kind, updated_at=now())
+        number, held = turn.number, report.verdict.state == "held"
+        if reason.kind in ("error", "interrupted"):
+            self.record(
+                tx,
+                turn,
+                Failed(
+                    number,
+                    "AGENT_ERROR" if reason.kind == "error" else "INTERRUPTED",
+                    reason.message or "",
+                ),
+            )
+        idle = [Status(number, "idle")] if turn.runner else []
+        self.record(tx, turn, *idle, TurnEnd(number, reason), Final(number))
+        ending = {"end_seq": events.last_seq(tx), "held": held, "record": record_id(turn)}
+        tx.update(turns, {"key": turn.key, "number": number}, report=report, **ending)
+        if turn.terms.rework and report.changes.files:
+            _supersede(tx, turn)
+        last_reason = reason.kind if report.ok or reason.kind != "completed" else "not accepted"
+        tx.update(conversations, {"key": turn.key}, last_reason=last_reason, updated_at=now())
         tx.delete(queue, id=turn.id)
+
+
+def _supersede(tx: Transaction, turn: Row) -> None:
+    """The held changes that a turn started from are now part of its own."""
+    if earlier := tx.find(turns, key=turn.key, held=True, record=turn.terms.rework):
+        verdict = replace(earlier.report.verdict, state="discarded")
+        place = {"key": turn.key, "number": earlier.number}
+        tx.update(turns, place, held=False, report=replace(earlier.report, verdict=verdict))
 
 
 def _happenings(tx: Transaction, key: str, since: int) -> Iterator[AnyHappening]:

@@ -5,12 +5,14 @@ from typing import Any
 
 from msgspec.structs import astuple
 
+from kiteline.changes.summary import Changes, Verdict
 from kiteline.kernel.shapes import Shape
 from kiteline.runner import vocabulary as v
 
 
 class Said(Shape, frozen=True, tag_field="type", tag="assistant"):
     turn: int
+    step: int
     text: str | None = None
     thinking: str | None = None
 
@@ -19,6 +21,7 @@ class Settled(Shape, frozen=True):
     """An approval or a question, with what came of it."""
 
     id: str
+    kind: str
     reason: str
     outcome: v.Outcome
     tool_name: str | None = None
@@ -37,10 +40,15 @@ class Report(Shape, frozen=True):
     cwd: str
     sandboxed: bool
     task: str
+    scope: list[str]
     submitted_at: int
     started_at: int | None
     ended_at: int
     reason: v.Reason
+    verdict: Verdict
+    changes: Changes
+    checks: list[v.Checked]  # of the last attempt
+    attempts: int
     text: str
     trajectory: list[Said | v.ToolCall | v.ToolResult]
     approvals: list[Settled]
@@ -49,27 +57,35 @@ class Report(Shape, frozen=True):
     notices: list[v.Notice]
     usage: v.Usage
 
+    @property
+    def ok(self) -> bool:
+        return self.reason.kind == "completed" and self.verdict.ok
+
 
 def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Report:
     """`facts` are the report's fields up to `reason`."""
     trajectory: list[Said | v.ToolCall | v.ToolResult] = []
-    unfinished: list[str] = []  # fragments whose whole message never came, as the runner died
+    unfinished: list[
+        v.TextDelta
+    ] = []  # fragments whose whole message never came, as the runner died
     asked: dict[str, v.Interaction] = {}
     settled: list[Settled] = []
     steers: list[v.Steered] = []
     notices: list[v.Notice] = []
     usage: dict[str, v.Usage] = {}
+    checks: list[v.Checked] = []
+    attempts, judged = 1, v.Judged(turn, Verdict())
     for happening in happenings:
         if happening.turn != turn:
             continue
         match happening:
-            case v.TextDelta(text=text):
-                unfinished.append(text)
+            case v.TextDelta():
+                unfinished.append(happening)
             case v.Text(text=text):
                 unfinished.clear()
-                trajectory.append(Said(turn, text))
+                trajectory.append(Said(turn, happening.step, text))
             case v.Thinking(text=text):
-                trajectory.append(Said(turn, thinking=text))
+                trajectory.append(Said(turn, happening.step, thinking=text))
             case v.ToolCall() | v.ToolResult():
                 trajectory.append(happening)
             case v.Interaction():
@@ -80,18 +96,28 @@ def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Re
                 steers.append(happening)
             case v.Notice():
                 notices.append(happening)
+            case v.Checked():
+                checks = [*(c for c in checks if c.attempt == happening.attempt), happening]
+            case v.Retry():
+                attempts = happening.attempt
+            case v.Judged():
+                judged = happening
             case v.Used(usage=more, source=source):
                 counts = zip(astuple(usage.get(source, v.Usage())), astuple(more), strict=True)
                 usage[source] = v.Usage(*map(sum, counts))
     if unfinished:
-        trajectory.append(Said(turn, "".join(unfinished)))
+        trajectory.append(Said(turn, unfinished[0].step, "".join(d.text for d in unfinished)))
     texts = [entry.text for entry in trajectory if isinstance(entry, Said) and entry.text]
     return Report(
         turn=turn,
         text="\n".join(text.removesuffix("\n") for text in texts).lstrip("\n").rstrip(),
+        verdict=judged.verdict,
+        changes=judged.changes or Changes(),
+        checks=checks,
+        attempts=attempts,
         trajectory=trajectory,
-        approvals=[entry for entry in settled if entry.action],
-        questions=[entry for entry in settled if not entry.action],
+        approvals=[entry for entry in settled if entry.kind != "question"],
+        questions=[entry for entry in settled if entry.kind == "question"],
         steers=steers,
         notices=notices,
         # What the gateway counted is complete. Some agents tell only of their last request.
@@ -103,6 +129,7 @@ def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Re
 def settle(asked: v.Interaction, resolved: v.Resolved) -> Settled:
     return Settled(
         asked.id,
+        asked.kind,
         asked.reason,
         resolved.outcome,
         asked.tool_name,

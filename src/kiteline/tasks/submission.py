@@ -11,21 +11,25 @@ from msgspec.structs import replace
 
 from kiteline.agents import catalog, planning
 from kiteline.agents.catalog import Environment
-from kiteline.agents.planning import Blueprint, Planner
+from kiteline.agents.planning import Planner
 from kiteline.config import ConfigFile, SandboxKind
 from kiteline.kernel import events
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape, now
-from kiteline.runner.vocabulary import Answers, Submitted
+from kiteline.runner.vocabulary import Answers, Submitted, Terms
 from kiteline.store.database import Row, Store, Transaction
-from kiteline.tasks import grants, records
+from kiteline.tasks import briefs, grants, opening, records, terms
 from kiteline.tasks.dispatch import Dispatcher
 from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.policy import Permissions
 from kiteline.tasks.records import Key, Recorder
-from kiteline.tasks.tables import conversations, queue, sessions, turns
+from kiteline.tasks.review import held_turn
+from kiteline.tasks.tables import conversations, queue, turns
+from kiteline.tasks.terms import Level
+
+Command = Annotated[str, Meta(pattern=r"\A\s*[^\x00\s][^\x00]*\Z", max_length=100_000)]
 
 MAX_TEXT = 1_000_000
 MAX_QUEUED = 1000
@@ -88,7 +92,29 @@ class Submission:
         caller: Caller,
         *,
         conversation_key: Key,
-        text: str,
+        text: str = "",
+        brief: Annotated[
+            str,
+            Meta(description="A brief in Markdown, to be enforced."),
+        ]
+        | None = None,
+        level: Annotated[
+            Level, Meta(description="L1 takes a whole brief; L2 also a person's confirmation.")
+        ] = "L0",
+        scope: Annotated[
+            list[str], Meta(max_length=500, description="Only these paths may change.")
+        ]
+        | None = None,
+        checks: Annotated[
+            list[Command],
+            Meta(max_length=100, description="A command that has to succeed on the result."),
+        ]
+        | None = None,
+        retries: Annotated[
+            int, Meta(ge=0, le=20, description="Send failures back to the worker this many times.")
+        ] = 0,
+        hold: Annotated[bool, Meta(description="Apply nothing until `accept`.")] = False,
+        rework: Annotated[bool, Meta(description="Start from the last held changes.")] = False,
         agent: Annotated[str, Meta(description="Which agent. Another one starts afresh.")]
         | None = None,
         model: Annotated[str, Meta(max_length=200, description="Which model.")] | None = None,
@@ -110,19 +136,18 @@ class Submission:
         env: Environment | None = None,
     ) -> Receipt:
         """Queue a task, and return at once."""
-        check_text(text)
+        check_text(text + (brief or ""))
         key, request_id = conversation_key, request_id or os.urandom(16).hex()
         known, receipt = await self._store.read(partial(_look_up, caller, key, request_id))
         if receipt:
             return receipt
 
         config, shell = self._config.load(), catalog.shell_of(caller, env)
-        folder = cwd or (known.workspace if known and known.session else default_cwd)
-        if not folder or not os.path.isabs(folder) or "\0" in folder:
-            raise KitelineError(Code.BAD_PARAMS, "No workspace is given.", "Give cwd, in full.")
-        workspace = self._planner.workspace(config, folder)
+        workspace = self._planner.workspace(config, opening.folder_for(known, cwd, default_cwd))
         entry = catalog.choose(config, agent or (known and known.agent) or None, shell)
-        permissions = Permissions(grants.parse(allow or ()), deny_all, answers or {}, unattended)
+        flags = Terms(scope or [], checks or [], retries, hold)
+        agreed = terms.agree(flags, allow or [], brief, level, workspace)
+        permissions = Permissions(agreed.allow, deny_all, answers or {}, unattended)
         grants.check_enforceable(permissions.allow, entry.name, entry.enforces)
         isolated = (sandbox or config.sandbox) != "none"
         if not isolated:
@@ -132,12 +157,23 @@ class Submission:
         request = planning.Request(entry, model, workspace, isolated, deny_all, shell)
         blueprint = await self._planner.plan(config, request)
 
+        if brief and not blueprint.dialect.runs_its_prompt:
+            text = f"{text}\n\n{brief}".strip()
+        check_text(text)
+
         def enqueue(tx: Transaction) -> Receipt:
-            known, receipt = _look_up(caller, key, request_id, tx)  # Another may have been quicker.
-            if receipt:
+            if receipt := _look_up(caller, key, request_id, tx)[1]:  # Another was quicker.
                 return receipt
-            conversation = _continue(tx, known, caller, key, blueprint, model, afresh=new)
-            number, seq = conversation.last_turn, events.last_seq(tx)
+            reworked = held_turn(tx, caller, key, None) if rework else None
+            its_terms = terms.final(
+                agreed.terms, reworked, workspace, isolated=isolated, read_only=deny_all
+            )
+            conversation = opening.ensure(tx, caller, key, entry.name, model, workspace, afresh=new)
+            if tx.execute(_QUEUED, {"key": key}).scalar_one() >= MAX_QUEUED:
+                message = f"The conversation {key!r} has {MAX_QUEUED} turns waiting."
+                raise KitelineError(Code.CONFLICT, message, "Let some finish, or close it.")
+            number, seq = conversation.last_turn + 1, events.last_seq(tx)
+            tx.update(conversations, {"key": key}, last_turn=number)
             tx.insert(turns, key=key, number=number, request_id=request_id, submit_seq=seq)
             tx.insert(
                 queue,
@@ -146,16 +182,29 @@ class Submission:
                 owner=conversation.owner,
                 session=conversation.session,
                 submitted_at=now(),
+                workspace=workspace,
+                unconfirmed=level == "L2",
+                report_seq=seq if level == "L2" else None,
+                terms=its_terms,
                 permissions=permissions,
                 sealed_routes=blueprint.sealed_routes,
                 setup=blueprint.for_session(conversation.session),
                 text=text,
             )
             self._recorder.record(tx, conversation, Submitted(number, text, caller.name))
+            if level == "L2":
+                asked = terms.confirmation(number, text, its_terms, agreed.allow)
+                self._interactions.open(tx, tx.get(queue, key=key, number=number), asked)
             self._dispatcher.advance(tx)
             return Receipt(key, number, workspace, request_id, seq)
 
         return await self._store.write(enqueue)
+
+    @operation("brief.read", Role.VIEWER)
+    async def read_brief(self, caller: Caller, *, brief: str) -> briefs.Brief:
+        """What Kiteline understands of a brief."""
+        check_text(brief)
+        return briefs.read(brief)
 
     @operation("prompt.permit", Role.MEMBER)
     async def permit(
@@ -194,48 +243,7 @@ def _look_up(
     caller: Caller, key: str, request_id: str, tx: Transaction
 ) -> tuple[Row | None, Receipt | None]:
     """The conversation, if it exists, and the receipt, if this request was made before."""
-    known = tx.find(conversations, key=key)
-    if known and caller.confined_to not in (None, known.owner):
-        raise KitelineError(Code.CONFLICT, f"The key {key!r} is taken.", "Choose another.")
+    known = opening.find(tx, caller, key)
     if known and (turn := tx.find(turns, key=key, request_id=request_id)):
         return known, Receipt(key, turn.number, known.workspace, request_id, turn.submit_seq)
     return known, None
-
-
-def _continue(
-    tx: Transaction,
-    known: Row | None,
-    caller: Caller,
-    key: str,
-    blueprint: Blueprint,
-    model: str | None,
-    *,
-    afresh: bool,
-) -> Row:
-    """The conversation, made or brought up to date for one more turn."""
-    workspace = blueprint.plan.workspace
-    session = known.session if known and known.agent == blueprint.agent and not afresh else None
-    if known and session and known.workspace != workspace:
-        raise KitelineError(
-            Code.CONFLICT,
-            f"The conversation {key!r} works in {known.workspace}.",
-            "Pass --new to start it afresh in another folder, or use another key.",
-        )
-    if known and tx.execute(_QUEUED, {"key": key}).scalar_one() >= MAX_QUEUED:
-        message = f"The conversation {key!r} has {MAX_QUEUED} turns waiting."
-        raise KitelineError(Code.CONFLICT, message, "Let some finish, or close it.")
-    values = {
-        "agent": blueprint.agent,
-        "model": model,
-        "workspace": workspace,
-        "session": session or os.urandom(8).hex(),
-        "last_turn": known.last_turn + 1 if known else 1,
-        "updated_at": now(),
-    }
-    if known:
-        tx.update(conversations, {"key": key}, **values)
-    else:
-        tx.insert(conversations, key=key, owner=caller.name, **values)
-    if session is None:
-        tx.insert(sessions, id=values["session"], key=key, always=[])
-    return tx.get(conversations, key=key)

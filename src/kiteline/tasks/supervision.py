@@ -18,18 +18,15 @@ from kiteline.access import tokens
 from kiteline.config import ConfigFile
 from kiteline.kernel.background import Background
 from kiteline.runner import mail
-from kiteline.runner.asking import held_notice
 from kiteline.runner.vocabulary import (
     AnyHappening,
     Interaction,
-    Notice,
     Reason,
     Resolved,
     Session,
     TurnEnd,
 )
 from kiteline.sandbox import untrusted
-from kiteline.sandbox.guard import Guard
 from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import dispatch
 from kiteline.tasks.dispatch import Dispatcher
@@ -37,6 +34,7 @@ from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.line import Line
 from kiteline.tasks.post import Post
 from kiteline.tasks.records import Recorder
+from kiteline.tasks.salvage import salvage
 from kiteline.tasks.tables import conversations, queue, runners, sessions
 
 log = logging.getLogger(__name__)
@@ -127,11 +125,14 @@ class Supervisor:
             else:
                 break
         reason = Reason("interrupted", await line.cause_of_death(), line.last_stderr())
-        notice = await self._hold_strays(line)
-        await self._insist(partial(self._bury, line, reason, notice))
+        turn = await self._store.read(lambda tx: tx.find(queue, runner=line.id))
+        salvaged = []
+        if turn and not await self._store.read(partial(self._never_began, line)):
+            salvaged = await asyncio.to_thread(salvage, line, turn)
+        await self._insist(partial(self._bury, line, reason, salvaged))
         line.close()
         del self._post.lines[line.id]
-        untrusted.remove(line.folder)
+        self._remove(line.folder)
 
     async def _insist(self, change: Callable[[Transaction], None]) -> None:
         """The letters stay in the mailbox, so a full disk only delays them."""
@@ -198,24 +199,6 @@ class Supervisor:
                 self.dispatcher.end(tx, turn, note.reason)
                 self.dispatcher.advance(tx)
 
-    async def _hold_strays(self, line: Line) -> Notice | None:
-        """Do for a dead runner what it would have done at the end of its turn."""
-        turn = await self._store.read(lambda tx: tx.find(queue, runner=line.id))
-        if turn is None or await self._store.read(partial(self._never_began, line)):
-            return None
-        held = dispatch.held_folder(turn)
-        guard = Guard(turn.setup.plan.workspace, line.folder / mail.GUARD)
-        try:
-            # What appeared long after its last heartbeat is the user's own.
-            until = line.heartbeat() + 3 * _SWEEP_PERIOD
-            await asyncio.to_thread(guard.take_strays, held, until=until)
-        except Exception:  # The turn has to end all the same.
-            log.exception("Guarded files could not be taken out of %s", turn.setup.plan.workspace)
-        names = [
-            str(path.relative_to(held)) for path in held.rglob("*") if not untrusted.is_folder(path)
-        ]
-        return held_notice(turn.number, sorted(names), held) if names else None
-
     def _never_began(self, line: Line, tx: Transaction) -> bool:
         """Whether the runner provably never took its prompt, which nobody has since amended."""
         waiting = {
@@ -224,14 +207,15 @@ class Supervisor:
         }
         return mail.Prompt in waiting and not (line.damaged or waiting & {mail.Abort, mail.Steer})
 
-    def _bury(self, line: Line, reason: Reason, notice: Notice | None, tx: Transaction) -> None:
+    def _bury(
+        self, line: Line, reason: Reason, salvaged: list[AnyHappening], tx: Transaction
+    ) -> None:
         key = tx.get(runners, id=line.id).key
         if turn := tx.find(queue, runner=line.id):
             if turn.attempts < _MAX_ATTEMPTS and self._never_began(line, tx):
                 tx.update(queue, {"id": turn.id}, runner=None)
             else:
-                if notice:
-                    self._recorder.record(tx, turn, notice)
+                self._recorder.record(tx, turn, *salvaged)
                 self.dispatcher.end(tx, turn, reason)
         tx.delete(runners, id=line.id)
         tokens.revoke(tx, dispatch.agent_of(line.id).name)

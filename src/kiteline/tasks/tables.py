@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from kiteline.runner.mail import Setup
-from kiteline.runner.vocabulary import Interaction
+from kiteline.runner.vocabulary import Interaction, Terms
 from kiteline.store.columns import Json
 from kiteline.store.database import Serial, metadata
 from kiteline.tasks.grants import Grant
@@ -43,7 +43,10 @@ turns = sa.Table(
     sa.Column("request_id", sa.Text, nullable=False),
     sa.Column("submit_seq", sa.BigInteger, nullable=False),  # the newest event before its first
     sa.Column("end_seq", sa.BigInteger),
+    sa.Column("held", sa.Boolean, nullable=False, default=False),
+    sa.Column("record", sa.Text),  # the name under which its changes are kept
     sa.Column("report", Json(Report)),
+    sa.Index("turns_held", "held", "key"),
     sa.UniqueConstraint("key", "request_id", name="turns_once"),
 )
 
@@ -61,6 +64,9 @@ queue = sa.Table(
     sa.Column("submitted_at", sa.BigInteger, nullable=False),
     sa.Column("started_at", sa.BigInteger),
     sa.Column("report_seq", sa.BigInteger),  # Its report is made of the events after this.
+    sa.Column("workspace", sa.Text, nullable=False),
+    sa.Column("unconfirmed", sa.Boolean, nullable=False),
+    sa.Column("terms", Json(Terms), nullable=False),
     sa.Column("permissions", Json(Permissions), nullable=False),
     sa.Column("sealed_routes", sa.Text),
     sa.Column("setup", Json(Setup), nullable=False),
@@ -98,4 +104,14 @@ interactions = sa.Table(
     sa.Column("key", sa.ForeignKey(conversations.c.key), nullable=False, index=True),
     sa.Column("created_at", sa.BigInteger, nullable=False),
     sa.Column("asked", Json(Interaction), nullable=False),
+)
+
+# An accept, a discard or an undo that is under way.
+moves = sa.Table(
+    "moves",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("key", sa.ForeignKey(conversations.c.key), nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("by", sa.Text, nullable=False),
 )

@@ -1,6 +1,8 @@
 """Looking on: conversations, their events and their reports. Nothing here changes anything."""
 
+import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
 
@@ -8,15 +10,15 @@ import sqlalchemy as sa
 from msgspec import Meta
 
 from kiteline.kernel import events
-from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.events import Event, Journal
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape
 from kiteline.runner.vocabulary import AnyHappening, Interaction
 from kiteline.store.database import Row, Store, Transaction
-from kiteline.tasks import records
+from kiteline.tasks import outcomes, records
 from kiteline.tasks.interactions import open_in
+from kiteline.tasks.outcomes import Outcome
 from kiteline.tasks.records import Key, Seq, TurnNumber
 from kiteline.tasks.reports import Report
 from kiteline.tasks.tables import conversations, interactions, queue, turns
@@ -29,12 +31,6 @@ _OF_KEY = turns.c.key == sa.bindparam("key")
 _BOUNDS = sa.select(*turns.c["submit_seq", "end_seq"]).where(
     _OF_KEY, turns.c.number == sa.bindparam("number")
 )
-_LAST_REPORT = (
-    sa.select(turns.c.report)
-    .where(_OF_KEY, turns.c.end_seq.is_not(None))
-    .order_by(turns.c.number.desc())
-    .limit(1)
-)
 _FIRST_UNFINISHED = sa.select(sa.func.min(queue.c.number)).where(queue.c.key == sa.bindparam("key"))
 _ACTIVE = sa.select(queue.c.key, sa.func.count(), sa.func.count(queue.c.runner)).group_by(
     queue.c.key
@@ -45,6 +41,7 @@ _RECENT = sa.select(conversations).order_by(conversations.c.updated_at.desc())
 
 class Summary(Shape, frozen=True):
     conversation_key: str
+    session: str | None
     status: Status
     agent: str
     cwd: str
@@ -108,26 +105,56 @@ class Watching:
 
         return await self._store.read(read)
 
+    @operation("conversation.show", Role.VIEWER)
+    async def show(self, caller: Caller, *, conversation_key: Key) -> Summary:
+        """One conversation, as in the list."""
+        return await self._store.read(
+            lambda tx: summary_of(tx, records.conversation(tx, caller, conversation_key))
+        )
+
     @operation("turn.report", Role.VIEWER)
     async def report(
         self, caller: Caller, *, conversation_key: Key, turn: TurnNumber | None = None
     ) -> Report:
         """Show the report of a turn: by default, the last that has ended."""
 
-        def read(tx: Transaction) -> Report:
-            conversation = records.conversation(tx, caller, conversation_key)
-            report: Report | None
-            if turn is None:
-                report = tx.execute(_LAST_REPORT, {"key": conversation_key}).scalar()
-            else:
-                _check_turn(conversation, turn)
-                report = tx.get(turns, key=conversation_key, number=turn).report
-            if report is None:
-                message = f"Turn {turn or 1} of {conversation_key!r} has not ended."
-                raise KitelineError(Code.NOT_FOUND, message, "`kiteline watch` waits for it.")
-            return report
+        row = await self._store.read(
+            lambda tx: records.ended_turn(tx, caller, conversation_key, turn)
+        )
+        report: Report = row.report
+        return report
 
-        return await self._store.read(read)
+    @operation("turn.await", Role.VIEWER)
+    async def outcome(
+        self,
+        caller: Caller,
+        *,
+        conversation_key: Key,
+        turn: TurnNumber | None = None,
+        seconds: Annotated[
+            float, Meta(ge=0, le=86_400, description="Wait at most this long.")
+        ] = 50,
+    ) -> Outcome:
+        """Wait until a turn ends or needs an answer, and say in brief how it stands."""
+        key = conversation_key
+        progress = await self.watch(caller, conversation_key=key, turn=turn)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not (progress.ended or progress.waiting):
+                    progress = await self.watch(
+                        caller,
+                        conversation_key=key,
+                        turn=progress.turn,
+                        since=progress.cursor,
+                        wait=True,
+                    )
+        if progress.ended:
+            return outcomes.of_report(
+                await self.report(caller, conversation_key=key, turn=progress.turn)
+            )
+        return Outcome(
+            key, progress.turn, "waiting" if progress.waiting else "running", progress.waiting
+        )
 
     @operation("turn.watch", Role.VIEWER)
     async def watch(
@@ -152,6 +179,17 @@ class Watching:
                 return progress
             await grown.wait()
 
+    @operation("turn.start", Role.VIEWER)
+    async def start_of(self, caller: Caller, *, conversation_key: Key) -> int:
+        """The seq after which the turns that have not ended begin, or else the newest turn."""
+
+        def read(tx: Transaction) -> int:
+            conversation = records.conversation(tx, caller, conversation_key)
+            records.check_turn(conversation, conversation.last_turn)
+            return _start(tx, conversation)
+
+        return await self._store.read(read)
+
     @operation("events.resume", Role.VIEWER)
     async def resume(
         self,
@@ -160,15 +198,21 @@ class Watching:
         since: Seq = 0,
         conversation_key: Key | None = None,
         limit: Annotated[int, Meta(ge=1, le=10_000)] = 500,
+        wait: bool = False,
     ) -> Page:
-        """The stored events after a seq, oldest first."""
+        """The stored events after a seq, oldest first. With a key, this can `wait` for one."""
 
         def read(tx: Transaction) -> Page:
             key = conversation_key
             page, more = events.read(tx, since, limit, topic=key, owner=caller.confined_to)
             return Page(page, events.last_seq(tx), more, since < events.horizon(tx, key))
 
-        return await self._store.read(read)
+        while True:
+            grown = self._journal.growth(conversation_key or "")
+            page = await self._store.read(read)
+            if page.events or not (wait and conversation_key):
+                return page
+            await grown.wait()
 
     async def until_end(
         self, caller: Caller, key: str, turn: int, since: int
@@ -188,13 +232,10 @@ def _progress(
 ) -> Progress:
     conversation = records.conversation(tx, caller, key)
     turn = turn or conversation.last_turn
-    _check_turn(conversation, turn)
+    records.check_turn(conversation, turn)
     end_seq = tx.execute(_BOUNDS, {"key": key, "number": turn}).one().end_seq
-    if since is None and end_seq:
-        since = end_seq
-    elif since is None:
-        first = tx.execute(_FIRST_UNFINISHED, {"key": key}).scalar()
-        since = tx.execute(_BOUNDS, {"key": key, "number": first}).one().submit_seq
+    if since is None:
+        since = end_seq or _start(tx, conversation)
     page, more = events.read(tx, since, _PAGE, topic=key)
     if end_seq and page and page[-1].seq >= end_seq:
         page, more = [event for event in page if event.seq <= end_seq], False
@@ -209,10 +250,16 @@ def _progress(
     )
 
 
-def _check_turn(conversation: Row, turn: int) -> None:
-    if turn > conversation.last_turn:
-        message = f"{conversation.key!r} has no turn {turn}."
-        raise KitelineError(Code.NOT_FOUND, message, f"Its last is {conversation.last_turn}.")
+def _start(tx: Transaction, conversation: Row) -> int:
+    first = tx.execute(_FIRST_UNFINISHED, {"key": conversation.key}).scalar()
+    place = {"key": conversation.key, "number": first or conversation.last_turn}
+    return int(tx.execute(_BOUNDS, place).one().submit_seq)
+
+
+def summary_of(tx: Transaction, conversation: Row) -> Summary:
+    unfinished = records.unfinished(tx, conversation.key)
+    running = sum(1 for turn in unfinished if turn.runner)
+    return _summary(conversation, len(unfinished), running, bool(open_in(tx, conversation.key)))
 
 
 def _summary(row: Row, unfinished: int, running: int, waiting: bool) -> Summary:
@@ -221,6 +268,7 @@ def _summary(row: Row, unfinished: int, running: int, waiting: bool) -> Summary:
         status = "waiting" if waiting else "running" if running else "queued"
     return Summary(
         conversation_key=row.key,
+        session=row.session,
         status=status,
         agent=row.agent,
         cwd=row.workspace,

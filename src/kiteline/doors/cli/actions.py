@@ -29,7 +29,7 @@ def showing(method: Callable[..., Awaitable[R]], view: Callable[[R], str]) -> Ac
     """Calls an operation and prints its result."""
 
     async def act(invocation: Invocation, arguments: Arguments) -> ExitStatus:
-        await _show(invocation, method, view, arguments)
+        await _call_and_show(invocation, method, view, arguments)
         return ExitStatus.DONE
 
     return act
@@ -39,7 +39,7 @@ async def run(invocation: Invocation, arguments: Arguments) -> ExitStatus:
     terminal = invocation.terminal
     manner = _take_manner(arguments)
     interrupted = asyncio.Event()
-    params = await _complete(invocation, Submission.submit, arguments)
+    params = await complete(invocation, Submission.submit, arguments)
     terminal.on_interrupt = interrupted.set
     receipt = await _submit(invocation, params | {"unattended": not terminal.interactive})
     turn = {"conversation_key": receipt.conversation_key, "turn": receipt.turn}
@@ -58,14 +58,14 @@ async def run(invocation: Invocation, arguments: Arguments) -> ExitStatus:
 
 
 async def submit(invocation: Invocation, arguments: Arguments) -> ExitStatus:
-    params = await _complete(invocation, Submission.submit, arguments)
-    _print(invocation, views.receipt, await _submit(invocation, params))
+    params = await complete(invocation, Submission.submit, arguments)
+    show(invocation, views.receipt, await _submit(invocation, params))
     return ExitStatus.DONE
 
 
 async def watch(invocation: Invocation, arguments: Arguments) -> ExitStatus:
     manner = _take_manner(arguments)
-    params = await _complete(invocation, Watching.watch, arguments)
+    params = await complete(invocation, Watching.watch, arguments)
     turn, since = params.pop("turn", None), params.pop("since", None)
     if params.keys() - {"conversation_key"}:
         await invocation.call(Submission.permit, **params)
@@ -78,14 +78,14 @@ async def respond(invocation: Invocation, arguments: Arguments) -> ExitStatus:
         raise KitelineError(
             Code.BAD_PARAMS, "No decision is given.", "Add allow, deny or --answer."
         )
-    await _show(
+    await _call_and_show(
         invocation, Interactions.respond, views.responded, {"decision": "answer"} | arguments
     )
     return ExitStatus.DONE
 
 
 async def doctor(invocation: Invocation, arguments: Arguments) -> ExitStatus:
-    diagnosis = await _show(invocation, Doctor.doctor, views.diagnosis, arguments)
+    diagnosis = await _call_and_show(invocation, Doctor.doctor, views.diagnosis, arguments)
     return ExitStatus.DONE if diagnosis.ok else ExitStatus.FAILED
 
 
@@ -93,7 +93,7 @@ async def call(invocation: Invocation, arguments: Arguments) -> ExitStatus:
     source = arguments.get("params", "{}")
     try:
         params = msgspec.json.decode(
-            await invocation.terminal.read_stdin() if source == "-" else source
+            await invocation.terminal.read_text("-") if source == "-" else source
         )
     except (msgspec.DecodeError, RecursionError) as error:
         message = f"The parameters are not JSON: {error}."
@@ -103,18 +103,18 @@ async def call(invocation: Invocation, arguments: Arguments) -> ExitStatus:
     return ExitStatus.DONE
 
 
-async def _show(
+async def _call_and_show(
     invocation: Invocation,
     method: Callable[..., Awaitable[R]],
     view: Callable[[R], str],
     arguments: Arguments,
 ) -> R:
-    result = await invocation.call(method, **await _complete(invocation, method, arguments))
-    _print(invocation, view, result)
+    result = await invocation.call(method, **await complete(invocation, method, arguments))
+    show(invocation, view, result)
     return result
 
 
-def _print(invocation: Invocation, view: Callable[[R], str], result: R) -> None:
+def show(invocation: Invocation, view: Callable[[R], str], result: R) -> None:
     if invocation.as_json:
         invocation.terminal.out_json(result)
     else:
@@ -140,7 +140,7 @@ def _take_manner(arguments: Arguments) -> Manner:
     return Manner(**{name: arguments.pop(name) for name in names})
 
 
-async def _complete(invocation: Invocation, method: Handler, arguments: Arguments) -> Arguments:
+async def complete(invocation: Invocation, method: Handler, arguments: Arguments) -> Arguments:
     """Add what the operation takes from the shell: its folder, variables and standard input."""
     hello, takes = invocation.terminal.hello, declaration(method).params.__struct_fields__
     params = dict(arguments)
@@ -151,11 +151,13 @@ async def _complete(invocation: Invocation, method: Handler, arguments: Argument
         params["conversation_key"] = default_key(folder)
     if "env" in takes:
         params["env"] = hello.env
+    if "brief" in params:
+        params["brief"] = await invocation.terminal.read_text(params["brief"])
     if "text" in takes:
         words = params.pop("words", ())
-        if bool(words) == ("text" in params):
+        if bool(words) == ("text" in params) and (words or "brief" not in params):
             message = "The text is given twice." if words else "No text is given."
             raise KitelineError(Code.BAD_PARAMS, message, "Give it once, in quotes.")
         given = params.get("text", " ".join(words))
-        params["text"] = await invocation.terminal.read_stdin() if given == "-" else given
+        params["text"] = await invocation.terminal.read_text("-") if given == "-" else given
     return params

@@ -9,14 +9,16 @@ import click
 
 from kiteline import __version__
 from kiteline.agents.catalog import Catalog
-from kiteline.doors.cli import actions, options, views
+from kiteline.doors.cli import actions, manager, options, reviewing, stdio, views
 from kiteline.doors.cli.actions import Act, Arguments, showing
 from kiteline.kernel.operations import Handler, declaration
+from kiteline.kit.layout import ManagerName
 from kiteline.runner.vocabulary import Decision
 from kiteline.system.doctor import Doctor
 from kiteline.system.lifecycle import Lifecycle
 from kiteline.tasks.control import Control
 from kiteline.tasks.interactions import Interactions
+from kiteline.tasks.review import Review
 from kiteline.tasks.submission import Submission
 from kiteline.tasks.watching import Watching
 
@@ -41,6 +43,7 @@ class Parsed:
     act: Act
     arguments: Arguments
     as_json: bool
+    as_manager: bool
 
 
 class Answered(Exception):
@@ -106,7 +109,9 @@ def _command(
             for name, value in values.items()
             if name not in ("json", "output") and value is not False and value not in (None, (), {})
         }
-        return Parsed(act, given, as_json)
+        return Parsed(
+            act, given, as_json, click.get_current_context().find_root().params["manager"]
+        )
 
     derived: list[click.Parameter] = []
     if not isinstance(source, str):
@@ -152,6 +157,43 @@ def _agents() -> click.Command:
     return group
 
 
+def _group(name: str, description: str, *commands: click.Command) -> click.Group:
+    return click.Group(
+        name, list(commands), params=_common(), help=description, add_help_option=False
+    )
+
+
+def _manager() -> click.Group:
+    shared = [
+        click.Argument(["agent"], type=click.Choice(get_args(ManagerName), case_sensitive=False)),
+        click.Option(["--dry-run"], is_flag=True, help="Only show what would change."),
+    ]
+    deny = click.Option(["--deny-writes"], is_flag=True, help="Also deny it its own write tools.")
+    return _group(
+        "manager",
+        "Make an agent of yours a manager, which delegates through Kiteline.",
+        _command("install", "Install the skill and the charter.", manager.install, *shared, deny),
+        _command("uninstall", "Take out all that `install` put in.", manager.uninstall, *shared),
+    )
+
+
+def _acp() -> click.Command:
+    not_here = (
+        "conversation_key",
+        "cwd",
+        "brief",
+        "level",
+        "new",
+        "rework",
+        "request_id",
+        "answers",
+    )
+    about = "Be an ACP agent on stdio, in front of any other. The options hold for every turn."
+    return _command(
+        "acp", about, stdio.serve_acp, *options.options_of(Submission.submit, without=not_here)
+    )
+
+
 async def _misplaced_serve(*_: object) -> NoReturn:
     raise click.UsageError("`serve` has to come first: kiteline serve")
 
@@ -186,6 +228,28 @@ def _root() -> click.Group:
             "list", Watching.list_conversations, showing(Watching.list_conversations, views.listing)
         ),
         _command("close", Control.close, showing(Control.close, views.closed)),
+        _command(
+            "diff",
+            Review.diff,
+            reviewing.diff,
+            click.Option(["--stat"], is_flag=True, help="Only a line for each file."),
+        ),
+        _command("accept", Review.accept, showing(Review.accept, views.moved)),
+        _command("discard", Review.discard, showing(Review.discard, views.moved)),
+        _command("undo", Review.undo, reviewing.undo),
+        _command(
+            "brief",
+            "Print a template for a brief, or what is understood of one.",
+            reviewing.brief,
+            click.Argument(["file"], required=False),
+        ),
+        _manager(),
+        _group(
+            "mcp",
+            "The Model Context Protocol.",
+            _command("serve", "Be an MCP server on stdio.", stdio.serve_mcp),
+        ),
+        _acp(),
         _agents(),
         _command("status", Lifecycle.status, showing(Lifecycle.status, views.status)),
         _command("doctor", Doctor.doctor, actions.doctor),
@@ -209,7 +273,15 @@ def _root() -> click.Group:
     return click.Group(
         "kiteline",
         commands={command.name or "": command for command in commands},
-        params=[*_common(), _eager("--version", description="Show the version.")],
+        params=[
+            click.Option(
+                ["--manager"],
+                is_flag=True,
+                help="Act as a managing agent, with an operator's rights.",
+            ),
+            *_common(),
+            _eager("--version", description="Show the version."),
+        ],
         help=_ABOUT,
         add_help_option=False,
         context_settings={"terminal_width": 100, "max_content_width": 100},

@@ -13,6 +13,7 @@ from kiteline.kernel.background import Background
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.roles import Role
 from kiteline.runner.vocabulary import Interaction, TextDelta, ThinkingDelta
+from kiteline.tasks import outcomes
 from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.records import happening_of
 from kiteline.tasks.watching import Progress, Watching
@@ -101,8 +102,8 @@ class Follower:
                 self._terminal.out_json({"type": "gap", "conversationKey": self._key})
         for event in progress.events:
             happening = happening_of(event)
-            if self._alone and happening.turn != self._turn:
-                continue
+            if event.name == "final" or (self._alone and happening.turn != self._turn):
+                continue  # The report takes the place of `final`.
             is_fragment = isinstance(happening, TextDelta | ThinkingDelta)
             if as_json and (self._manner.stream_deltas or not is_fragment):
                 self._terminal.out_json(event)
@@ -186,13 +187,16 @@ class Follower:
         if not self._streamed:
             for notice in report.notices:
                 self._view.show(notice)
+        if not self._invocation.as_json:
+            for line in outcomes.findings(report):
+                self._view.say(text.prose(line))
         if not completed:
             self._view.say(terminal.paint(f"✗ {views.ending(report.reason)}", "red"))
-        elif terminal.shows_progress and not self._manner.quiet:
+        elif report.ok and terminal.shows_progress and not self._manner.quiet:
             self._view.say(
                 f"{terminal.paint('✓', 'green')} {terminal.paint(views.cost(report), dim=True)}"
             )
         if self._manner.report:
             document = msgspec.json.format(msgspec.json.encode(report)) + b"\n"
             await terminal.write_file(self._manner.report, document)
-        return ExitStatus.DONE if completed else ExitStatus.FAILED
+        return ExitStatus.DONE if report.ok else ExitStatus.FAILED

@@ -1,15 +1,10 @@
 """One command line being carried out, by one caller."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeVar
 
 from kiteline.doors.cli.terminal import Terminal
-from kiteline.kernel.operations import Kernel
-from kiteline.kernel.roles import Caller
-
-R = TypeVar("R")
+from kiteline.kernel.operations import Client
 
 
 class ExitStatus(IntEnum):
@@ -22,11 +17,6 @@ class ExitStatus(IntEnum):
 
 
 @dataclass(frozen=True)
-class Invocation:
-    kernel: Kernel
-    caller: Caller
+class Invocation(Client):
     terminal: Terminal
     as_json: bool
-
-    async def call(self, method: Callable[..., Awaitable[R]], **params: Any) -> R:
-        return await self.kernel.invoke(self.caller, method, **params)

@@ -9,9 +9,25 @@ import msgspec
 import msgspec.inspect as mi
 
 from kiteline.kernel.operations import Handler, declaration
+from kiteline.runner.questions import as_answers
 
-_FLAGS = {"conversation_key": ("--conversation", "-c"), "answers": ("--answer",)}
-_METAVARS = {"conversation_key": "KEY", "allow": "GRANTS", "cwd": "PATH", "since": "SEQ"}
+_FLAGS = {
+    "conversation_key": ("--conversation", "-c"),
+    "answers": ("--answer",),
+    "checks": ("--check",),
+    "untraced": ("--untraced", "--yes"),
+}
+_METAVARS = {
+    "conversation_key": "KEY",
+    "allow": "GRANTS",
+    "cwd": "PATH",
+    "since": "SEQ",
+    "scope": "GLOB",
+    "checks": "COMMAND",
+    "brief": "FILE",
+    "retries": "N",
+    "turn": "N",
+}
 _MILLISECONDS = {"": 1, "ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
 
 
@@ -54,11 +70,8 @@ def _answers(context: object, option: object, texts: tuple[str, ...]) -> dict[st
                 given = msgspec.json.decode(text, type=dict[str, Any])
             except msgspec.DecodeError:
                 raise click.BadParameter("""write ID=ANSWER, or '{"ID": ["ANSWER"]}'.""") from None
-        for question, values in given.items():
-            answers.setdefault(question, []).extend(
-                value if isinstance(value, str) else msgspec.json.encode(value).decode()
-                for value in (values if isinstance(values, list) else [values])
-            )
+        for question, values in as_answers(given).items():
+            answers.setdefault(question, []).extend(values)
     return answers
 
 

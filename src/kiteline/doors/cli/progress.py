@@ -58,6 +58,14 @@ class ProgressView:
                 self._progress(
                     paint(f"↪ {text.one_line(f'steer ({mode}): {correction}', width)}", "magenta")
                 )
+            case v.CheckStart(command=command):
+                self._progress(f"{paint('●', 'blue')} check {text.one_line(command, width)}")
+            case v.Retry(attempt=attempt, faults=faults):
+                self._progress(
+                    paint(
+                        text.one_line(f"↻ attempt {attempt}: {' '.join(faults)}", width), "yellow"
+                    )
+                )
             case v.Notice(message=message):
                 self.say(paint(text.prose(message), "yellow"))
 

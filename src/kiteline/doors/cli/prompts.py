@@ -35,6 +35,11 @@ async def ask(terminal: Terminal, asked: Interaction) -> Response:
         return _DENY
 
 
+async def confirm(terminal: Terminal, question: str) -> bool:
+    terminal.err(terminal.paint(f"{question} [y/n] ", bold=True))
+    return await _key(terminal, "yn") == "y"
+
+
 async def _approve(terminal: Terminal, asked: Interaction) -> Response:
     always = grants.for_always(asked.action) if asked.action else []
     choices = {"y": _ALLOW, "n": _DENY}

@@ -92,7 +92,12 @@ class CommandDoor:
                 return None
             parsed = commands.parse(hello.arguments)
             as_json = parsed.as_json
-            invocation = Invocation(self._kernel, caller, terminal, as_json)
+            invocation = Invocation(
+                self._kernel,
+                caller.as_manager() if parsed.as_manager else caller,
+                terminal,
+                as_json,
+            )
             return await parsed.act(invocation, parsed.arguments)
         except commands.Answered as answer:
             terminal.out(f"{answer}\n")

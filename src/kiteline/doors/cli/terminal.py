@@ -1,8 +1,9 @@
 """The far end of a command: its output, its keyboard and its files, through the relay."""
 
 import asyncio
+import errno
 import os
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
 import msgspec
@@ -48,6 +49,7 @@ class Terminal:
         self._writer = writer
         self._out: list[bytes] = []
         self._err: list[bytes] = []
+        self._input: asyncio.Queue[bytes] = asyncio.Queue()
         self._reply: asyncio.Future[list[bytes]] | None = None
 
     @classmethod
@@ -74,6 +76,9 @@ class Terminal:
     def out(self, text: str) -> None:
         self._out.append(text.encode(errors="replace"))
 
+    def out_bytes(self, data: bytes) -> None:
+        self._out.append(data)
+
     def out_json(self, value: object) -> None:
         self._out.append(msgspec.json.encode(value) + b"\n")
 
@@ -92,13 +97,30 @@ class Terminal:
             last = wire.frame(kind, *fields) if kind else b""
             self._writer.write(wire.frame(wire.SHOW, *shown) + last)
 
-    async def read_stdin(self) -> str:
-        data = await self._request("Standard input", wire.READ_STDIN)
+    async def read_file(self, path: str, *, missing_ok: bool = False) -> bytes | None:
         try:
-            return data.decode("utf-8-sig").replace("\r\n", "\n")
+            data = await self._request(path, wire.READ_FILE, os.fsencode(path))
+        except KitelineError as error:
+            if missing_ok and os.strerror(errno.ENOENT) in error.message:
+                return None
+            raise KitelineError(Code.BAD_PARAMS, error.message, error.remedy) from None
+        if len(data) > wire.MAX_FILE:
+            message = f"{path} is larger than {wire.MAX_FILE >> 20} MiB."
+            raise KitelineError(Code.BAD_PARAMS, message, "Check that it is the right file.")
+        return data
+
+    async def read_text(self, path: str) -> str:
+        """`-` is standard input."""
+        try:
+            return (await self.read_file(path) or b"").decode("utf-8-sig").replace("\r\n", "\n")
         except UnicodeDecodeError:
-            message = "Standard input is not UTF-8."
+            message = f"{'Standard input' if path == '-' else path} is not UTF-8."
             raise KitelineError(Code.BAD_PARAMS, message, "Save it as UTF-8.") from None
+
+    async def stream_stdin(self) -> AsyncIterator[bytes]:
+        self.send(wire.STREAM_STDIN)
+        while lines := await self._input.get():
+            yield lines
 
     async def read_key(self) -> str:
         """Empty if the terminal has gone."""
@@ -107,8 +129,11 @@ class Terminal:
     async def read_line(self) -> str:
         return (await self._request("The terminal", wire.READ_LINE)).decode(errors="replace")
 
-    async def write_file(self, path: str, data: bytes) -> None:
-        await self._request(path, wire.WRITE_FILE, os.fsencode(path), data)
+    async def write_file(self, path: str, data: bytes | None) -> None:
+        """None removes it."""
+        await self._request(
+            path, wire.WRITE_FILE, os.fsencode(path), *([] if data is None else [data])
+        )
 
     async def listen(self) -> None:
         """Returns when the command has gone, or has been interrupted with nobody to handle that."""
@@ -116,6 +141,8 @@ class Terminal:
             kind, fields = await _read_frame(self._reader)
             if kind == wire.REPLY and self._reply and not self._reply.done():
                 self._reply.set_result(fields)
+            elif kind == wire.INPUT:
+                self._input.put_nowait(fields[0])
             elif kind == wire.INTERRUPT:
                 if self.on_interrupt is None:
                     return

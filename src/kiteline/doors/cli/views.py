@@ -12,9 +12,12 @@ from kiteline.kernel.shapes import now
 from kiteline.runner.vocabulary import Interaction, Question, Reason, ToolCall, ToolResult
 from kiteline.system.doctor import Diagnosis
 from kiteline.system.lifecycle import Status, Stopped
+from kiteline.tasks import outcomes
+from kiteline.tasks.briefs import Brief
 from kiteline.tasks.control import AbortResult, CloseResult, SteerResult
 from kiteline.tasks.interactions import Responded
 from kiteline.tasks.reports import Report
+from kiteline.tasks.review import Moved
 from kiteline.tasks.submission import Receipt
 from kiteline.tasks.watching import Listing
 
@@ -118,6 +121,28 @@ def responded(result: Responded) -> str:
     return f"{result.interaction_id}: {result.decision}\n"
 
 
+def moved(result: Moved) -> str:
+    lines = [f"Turn {result.turn}: {result.state if result.files else 'nothing undone'}."]
+    lines += [f"  {path}" for path in result.files[:40]] + ["  …"] * (len(result.files) > 40)
+    if result.left:
+        hint = "" if result.state == "applied" and result.files else " (--untraced undoes them)"
+        lines += [f"Left as they are{hint}:", *(f"  {path}" for path in result.left[:40])]
+    return text.inert("\n".join(lines)) + "\n"
+
+
+def brief(understood: Brief) -> str:
+    parts = {
+        "Scope": understood.scope,
+        "Checks": understood.checks,
+        "Grants": understood.allow,
+        "Missing": understood.missing,
+    }
+    return "".join(
+        f"{name}:\n" + text.indent(text.inert("\n".join(values) or "none"))
+        for name, values in parts.items()
+    )
+
+
 def ending(reason: Reason) -> str:
     lines = f"{reason.kind}: {reason.message}" if reason.message else reason.kind
     if reason.stderr:
@@ -140,6 +165,7 @@ def report(turn: Report) -> str:
     succeeded = {e.call_id for e in turn.trajectory if isinstance(e, ToolResult) and e.ok}
     sections = {
         "Task": [one_line(turn.task, 200)],
+        "Found by the hub": [text.prose(line) for line in outcomes.findings(turn)],
         "Tool calls": [
             f"{'ok    ' if call.call_id in succeeded else 'failed'} {call_line(call, turn.cwd)}"
             for call in turn.trajectory
@@ -169,7 +195,10 @@ def request(asked: Interaction, paint: Paint) -> str:
     """All of it, and exactly: this is what a person says yes to."""
     action = asked.action
     if action is None:
-        return paint("The agent asks:\n", bold=True) + text.indent(text.prose(asked.reason))
+        head = (
+            "The agent asks:" if asked.kind == "question" else "A person has to confirm this brief:"
+        )
+        return paint(f"{head}\n", bold=True) + text.indent(text.prose(asked.reason))
     wish = _VERBS.get(action.tool) or f"use {one_line(action.tool)}"
     body = text.inert(action.command or action.title)
     if action.diff:
@@ -197,7 +226,7 @@ def question(asked: Question) -> str:
 
 
 def how_to_respond(asked: Interaction) -> str:
-    if asked.action:
+    if asked.kind != "question":
         return f"Answer with: kiteline respond {asked.id} allow   (or deny)\n"
     answer = f"--answer {shlex.quote(f'{asked.questions[0].id}=…')}" if asked.questions else "allow"
     return "".join(map(question, asked.questions)) + text.inert(

@@ -72,6 +72,15 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_interactions_key"), "interactions", ["key"], unique=False)
     op.create_table(
+        "moves",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("by", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["key"], ["conversations.key"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "runners",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -102,11 +111,14 @@ def upgrade() -> None:
         sa.Column("request_id", sa.Text(), nullable=False),
         sa.Column("submit_seq", sa.BigInteger(), nullable=False),
         sa.Column("end_seq", sa.BigInteger(), nullable=True),
+        sa.Column("held", sa.Boolean(), nullable=False),
+        sa.Column("record", sa.Text(), nullable=True),
         sa.Column("report", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["key"], ["conversations.key"]),
         sa.PrimaryKeyConstraint("key", "number"),
         sa.UniqueConstraint("key", "request_id", name="turns_once"),
     )
+    op.create_index("turns_held", "turns", ["held", "key"], unique=False)
     op.create_table(
         "orders",
         sa.Column("runner", sa.Text(), nullable=False),
@@ -127,6 +139,9 @@ def upgrade() -> None:
         sa.Column("submitted_at", sa.BigInteger(), nullable=False),
         sa.Column("started_at", sa.BigInteger(), nullable=True),
         sa.Column("report_seq", sa.BigInteger(), nullable=True),
+        sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("unconfirmed", sa.Boolean(), nullable=False),
+        sa.Column("terms", sa.Text(), nullable=False),
         sa.Column("permissions", sa.Text(), nullable=False),
         sa.Column("sealed_routes", sa.Text(), nullable=True),
         sa.Column("setup", sa.Text(), nullable=False),

@@ -1,0 +1,70 @@
+"""Running a check, out of the worker's reach.
+
+It gets a sandbox, a home and a view of its own: the workspace, with only those changes that would
+be applied. So nothing that the worker did to its own test tools can make a check pass.
+"""
+
+import asyncio
+import os
+import socket
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kiteline.runner.vocabulary import Checked
+from kiteline.sandbox import untrusted
+from kiteline.sandbox.link import Channel
+from kiteline.sandbox.plan import GATEWAY, TOKEN, Mount, Plan
+from kiteline.sandbox.running import Sandbox
+
+OUT_OF_TIME = 124
+_HEAD, _TAIL = 8 << 10, 24 << 10
+
+
+class Check:
+    def __init__(self, command: str, plan: Plan, mounts: Sequence[Mount], folder: Path) -> None:
+        home = folder.absolute() / "home"
+        untrusted.remove(home)
+        env = {k: v for k, v in plan.env.items() if GATEWAY not in v and TOKEN not in v}
+        plan = replace(
+            plan,
+            command=["bash", "-c", 'exec bash -c "$0" </dev/null 2>&1', command],
+            env=env if plan.isolated else env | {"HOME": str(home)},
+            home=str(home),
+            files={},
+        )
+        self._command = command
+        self._started = time.monotonic()
+        self.sandbox = Sandbox(plan, "", mounts, Path(os.devnull), _refuse)
+
+    async def result(self, turn: int, attempt: int, limit: float) -> Checked:
+        reader, writer = await asyncio.open_connection(sock=self.sandbox.stdio)
+        output, dropped, status = bytearray(), 0, None
+        try:
+            async with asyncio.timeout(limit):
+                while data := await reader.read(1 << 16):
+                    output += data
+                    dropped += (excess := max(0, len(output) - _HEAD - _TAIL))
+                    del output[_HEAD : _HEAD + excess]
+                status = await self.sandbox.wait()
+        except TimeoutError:
+            output += f"\n(Stopped after {limit:g} s: silence_timeout_seconds.)".encode()
+        finally:
+            writer.close()
+            self.sandbox.kill()
+            await self.sandbox.wait()
+        if dropped:
+            output[_HEAD:_HEAD] = f"\n(… {dropped:,} bytes left out …)\n".encode()
+        text = output.decode(errors="replace") + self.sandbox.stderr
+        elapsed = round(1000 * (time.monotonic() - self._started))
+        status = OUT_OF_TIME if status is None else status
+        return Checked(turn, attempt, self._command, status, text.rstrip(), elapsed)
+
+
+def _refuse(channel: Channel) -> None:
+    """A check has no model."""
+    dead, other = socket.socketpair()
+    other.close()
+    channel.attach_socket(dead.detach())

@@ -1,0 +1,64 @@
+"""What a turn is held to, from its flags and its brief together."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+from kiteline.changes import scope
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.runner.vocabulary import Interaction, Terms
+from kiteline.store.database import Row
+from kiteline.tasks import briefs, grants
+from kiteline.tasks.grants import Grant
+
+Level = Literal["L0", "L1", "L2"]
+
+
+@dataclass(frozen=True)
+class Agreed:
+    terms: Terms
+    allow: list[Grant]
+
+
+def agree(
+    flags: Terms, allow: list[str], brief: str | None, level: Level, workspace: str
+) -> Agreed:
+    """Flags add to what the brief says."""
+    understood = briefs.read(brief or "")
+    if level != "L0" and understood.missing:
+        lack = f"this one lacks: {', '.join(understood.missing)}" if brief else "none is given"
+        message = f"{level} takes a brief with all eight items, and {lack}."
+        raise KitelineError(Code.BAD_PARAMS, message, "`kiteline brief` prints a template.")
+    terms = replace(
+        flags,
+        scope=scope.parse(understood.scope + flags.scope, workspace),
+        checks=list(dict.fromkeys(understood.checks + flags.checks)),
+    )
+    return Agreed(terms, grants.parse(understood.allow + allow))
+
+
+def final(
+    terms: Terms, reworked: Row | None, workspace: str, *, isolated: bool, read_only: bool
+) -> Terms:
+    """A turn has a private view if, and only if, it has a scope."""
+    if reworked:
+        if reworked.report.cwd != workspace:
+            message = f"The held changes are for {reworked.report.cwd}."
+            raise KitelineError(Code.CONFLICT, message, "Rework them there.")
+        terms = replace(terms, scope=terms.scope or reworked.report.scope, rework=reworked.record)
+    if terms.hold and not terms.scope:
+        terms = replace(terms, scope=["**"])
+    if terms.scope and not isolated:
+        message = "A scope, --hold and --rework take a private view, and so a sandbox."
+        raise KitelineError(Code.BAD_PARAMS, message, "Leave out --sandbox none.")
+    return Terms(checks=terms.checks, retries=terms.retries) if read_only else terms
+
+
+def confirmation(turn: int, text: str, terms: Terms, allow: list[Grant]) -> Interaction:
+    """What is enforced is spelt out, since flags can add to what the brief says."""
+    enforced = {"Scope": terms.scope, "Checks": terms.checks, "Grants": list(map(str, allow))}
+    lines = [f"{name}: {', '.join(values) or 'none'}" for name, values in enforced.items()]
+    reason = "\n".join([text, "", "Enforced:", *lines])
+    return Interaction(turn, f"int-{os.urandom(5).hex()}", "confirmation", reason)
