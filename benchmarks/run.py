@@ -147,7 +147,7 @@ def large_repository(rig):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"{number}\n")
     identity = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0"]
-    for arguments in (["add", "."], [*identity, "commit", "-qm", "files"]):
+    for arguments in (["add", "."], [*identity, "commit", "-qm", "files"], ["gc", "-q"]):
         rig.run(["git", *arguments])
     for way in ways:
         first, times = measure(way, 10)

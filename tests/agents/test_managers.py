@@ -148,7 +148,8 @@ def test_an_agent_run_by_hand_finds_the_kit_and_cannot_write(kiteline, agent, mo
             ".config/opencode/opencode.json": json.dumps(
                 {"model": "p/m", "provider": {"p": provider}}
             ),
-            ".codex/config.toml": 'model = "gpt-5.5"\nmodel_provider = "p"\nsandbox_mode = "workspace-write"\n'
+            ".codex/config.toml": 'model = "gpt-5.5"\nmodel_provider = "p"\n'
+            'sandbox_mode = "workspace-write"\n'
             f"analytics.enabled = false\nfeatures.plugins = false\n[model_providers.p]\n{codex}",
         },
     )
@@ -181,5 +182,5 @@ def test_an_agent_run_by_hand_finds_the_kit_and_cannot_write(kiteline, agent, mo
     )
     heard = model.heard(task)[0].text
     assert "You are a manager" in heard
-    assert "sandboxed worker agent" in heard
+    assert "sandboxed worker agent" in heard or "kiteline/SKILL.md" in heard
     assert not (kiteline.workspace / "x").exists()

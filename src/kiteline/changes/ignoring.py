@@ -53,6 +53,8 @@ class Rules:
 
     def inside(self, folder: bytes) -> "Rules":
         """For a folder that is admitted."""
+        if not self.wanted.paths:
+            return self
         wanted = folder in self.wanted.paths
         if (wanted or folder in self.wanted.folders) and self._ignores(folder, True):
             return replace(self, within="wanted" if wanted else "ignored")

@@ -37,7 +37,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     kept: bool = True  # Else it was too large, and its digest is only that of its marks.
 
 
-class Folder(msgspec.Struct, frozen=True, array_like=True):
+class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Packed, as most are only ever compared."""
 
     entries: bytes  # name → Entry

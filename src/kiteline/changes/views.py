@@ -9,6 +9,7 @@ import stat
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec.msgpack import encode
@@ -18,6 +19,8 @@ from kiteline.changes.blobs import Blobs
 from kiteline.changes.snapshot import NOTHING, Change, Folder, Snapshot
 from kiteline.sandbox import bubblewrap, untrusted
 from kiteline.sandbox.plan import Mount
+
+_MARKS = attrgetter("st_mode", "st_size", "st_mtime_ns")
 
 
 class View:
@@ -105,31 +108,34 @@ def _sync(source: str, target: str, since: int) -> None:
     """Copy what differs, and whatever has been touched in the target since the last time."""
     os.makedirs(target, exist_ok=True)
     untrusted.unlock(target)
-    with os.scandir(target) as listing:
-        present = {entry.name: entry.stat(follow_symlinks=False) for entry in listing}
-    with suppress(PermissionError, FileNotFoundError), os.scandir(source) as listing:
-        for entry in listing:
-            with suppress(PermissionError, FileNotFoundError):
-                new, old = entry.stat(follow_symlinks=False), present.pop(entry.name, None)
-                copy = f"{target}/{entry.name}"
-                if stat.S_ISDIR(new.st_mode):
-                    if old and not stat.S_ISDIR(old.st_mode):
-                        os.unlink(copy)
-                    _sync(entry.path, copy, since)
-                elif not (
-                    old and _same(old, new) and max(old.st_ctime_ns, new.st_ctime_ns) < since
-                ):
-                    if old:
-                        untrusted.remove(copy)
-                    if stat.S_ISREG(new.st_mode) or stat.S_ISLNK(new.st_mode):
-                        shutil.copy2(entry.path, copy, follow_symlinks=False)
+    present = _listing(target)
+    for name, new in _listing(source).items():
+        old = present.pop(name, None)
+        if stat.S_ISDIR(new.st_mode):
+            if old and not stat.S_ISDIR(old.st_mode):
+                os.unlink(f"{target}/{name}")
+            _sync(f"{source}/{name}", f"{target}/{name}", since)
+        elif not (old and old.st_ctime_ns < since > new.st_ctime_ns and _MARKS(old) == _MARKS(new)):
+            if old:
+                untrusted.remove(f"{target}/{name}")
+            if stat.S_ISREG(new.st_mode) or stat.S_ISLNK(new.st_mode):
+                with suppress(PermissionError, FileNotFoundError):
+                    shutil.copy2(f"{source}/{name}", f"{target}/{name}", follow_symlinks=False)
     for name in present:
         untrusted.remove(f"{target}/{name}")
 
 
-def _same(one: os.stat_result, other: os.stat_result) -> bool:
-    return (one.st_mode, one.st_size, one.st_mtime_ns) == (
-        other.st_mode,
-        other.st_size,
-        other.st_mtime_ns,
-    )
+def _listing(folder: str) -> dict[str, os.stat_result]:
+    """What cannot be read, or vanishes meanwhile, is left out."""
+    found = {}
+    with suppress(PermissionError, FileNotFoundError, NotADirectoryError):
+        fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            for name in os.listdir(fd):
+                try:
+                    found[name] = os.lstat(name, dir_fd=fd)
+                except FileNotFoundError:
+                    continue
+        finally:
+            os.close(fd)
+    return found
