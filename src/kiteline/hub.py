@@ -120,9 +120,8 @@ class Hub:
         leaving = await self.lifecycle.exit
         if leaving.kind == "stop":
             await self._supervisor.stop_all()
-        elif (
-            leaving.kind == "restart"
-        ):  # Taken while this hub still listens, so none starts another.
+        elif leaving.kind == "restart":
+            # Taken while this hub still listens, so that nobody starts another.
             leaving = replace(leaving, start_lock=await asyncio.to_thread(ignition.take_start_lock))
         listener.close()
         await self.commands.close(for_good=leaving.kind == "stop")

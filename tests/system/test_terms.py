@@ -93,6 +93,7 @@ def test_a_false_claim_that_the_tests_pass_is_caught(kiteline, project):
     assert report["checks"][2]["output"] == "compared"
     assert (report["text"], report["verdict"]["state"]) == ("All tests pass.", "held")
     assert (project / "src/kite").read_text() == "old\n"
+    assert "FAILED" in kiteline("run", "--rework", "All is well now.", status=1).stderr
     kiteline("discard")
     assert "no held changes" in kiteline("accept", status=1).stderr
 
@@ -145,6 +146,7 @@ def test_held_changes_wait_and_can_be_reworked(kiteline, project):
     assert kiteline.shell("cat src/kite", "--scope", "src").stdout == "old\n"
     assert (project / "docs/page").exists()
     kiteline.shell("test ! -e docs/page && echo 2 >> src/kite", "--rework")
+    assert kiteline.json("accept")["turn"] == 3
     assert ((project / "src/kite").read_text(), (project / "docs/page").exists()) == (
         "1\n2\n",
         False,

@@ -14,9 +14,9 @@ from kiteline.runner import mail
 from kiteline.runner.vocabulary import Reason, Steered, SteerMode
 from kiteline.store.database import Store, Transaction
 from kiteline.tasks import records
+from kiteline.tasks.parameters import Key, TurnNumber, check_text
 from kiteline.tasks.post import Post
-from kiteline.tasks.records import Key, Recorder, TurnNumber
-from kiteline.tasks.submission import check_text
+from kiteline.tasks.records import Recorder
 from kiteline.tasks.supervision import Supervisor
 from kiteline.tasks.tables import conversations, queue, runners
 from kiteline.tasks.watching import Watching

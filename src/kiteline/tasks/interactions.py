@@ -17,8 +17,9 @@ from kiteline.runner import mail, questions
 from kiteline.runner.vocabulary import Answers, Decision, Interaction, Outcome, Resolved
 from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import grants, policy, records
+from kiteline.tasks.parameters import Key
 from kiteline.tasks.post import Post
-from kiteline.tasks.records import Key, Recorder
+from kiteline.tasks.records import Recorder
 from kiteline.tasks.tables import conversations, interactions, queue, sessions
 
 

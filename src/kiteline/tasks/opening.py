@@ -12,7 +12,8 @@ from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import now
 from kiteline.runner.vocabulary import Opened
 from kiteline.store.database import Row, Store, Transaction
-from kiteline.tasks.records import Key, Recorder
+from kiteline.tasks.parameters import Key
+from kiteline.tasks.records import Recorder
 from kiteline.tasks.tables import conversations, sessions
 from kiteline.tasks.watching import summary_of
 

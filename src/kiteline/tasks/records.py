@@ -1,11 +1,9 @@
 """Reading and recording the state of conversations, inside a transaction."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
 import msgspec
 import sqlalchemy as sa
-from msgspec import Meta
 from msgspec.structs import replace
 
 from kiteline.kernel import events
@@ -17,16 +15,6 @@ from kiteline.runner.vocabulary import AnyHappening, Failed, Final, Reason, Stat
 from kiteline.store.database import Row, Transaction
 from kiteline.tasks import reports
 from kiteline.tasks.tables import conversations, queue, sessions, turns
-
-Key = Annotated[
-    str,
-    Meta(
-        pattern=r"\A[^\x00-\x1f\x7f-\x9f]{1,200}\Z",
-        description="The conversation's key. By default, the current folder's.",
-    ),
-]
-Seq = Annotated[int, Meta(ge=0, lt=1 << 62)]
-TurnNumber = Annotated[int, Meta(ge=1, lt=1 << 31, description="A turn's number, counted from 1.")]
 
 _LAST_ENDED = sa.select(sa.func.max(turns.c.number)).where(
     turns.c.key == sa.bindparam("key"), turns.c.end_seq.is_not(None)
@@ -119,7 +107,9 @@ class Recorder:
         idle = [Status(number, "idle")] if turn.runner else []
         self.record(tx, turn, *idle, TurnEnd(number, reason), Final(number))
         ending = {"end_seq": events.last_seq(tx), "held": held, "record": record_id(turn)}
-        tx.update(turns, {"key": turn.key, "number": number}, report=report, **ending)
+        tx.update(
+            turns, {"key": turn.key, "number": number}, terms=turn.terms, report=report, **ending
+        )
         if turn.terms.rework and report.changes.files:
             _supersede(tx, turn)
         last_reason = reason.kind if report.ok or reason.kind != "completed" else "not accepted"

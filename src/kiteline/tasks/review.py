@@ -22,7 +22,8 @@ from kiteline.runner.vocabulary import Judged
 from kiteline.sandbox.untrusted import printable
 from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import records
-from kiteline.tasks.records import Key, Recorder, TurnNumber
+from kiteline.tasks.parameters import Key, TurnNumber
+from kiteline.tasks.records import Recorder
 from kiteline.tasks.tables import conversations, moves, turns
 
 log = logging.getLogger(__name__)

@@ -3,46 +3,32 @@
 import hashlib
 import os
 from functools import partial
-from typing import Annotated
 
 import sqlalchemy as sa
-from msgspec import Meta
 from msgspec.structs import replace
 
 from kiteline.agents import catalog, planning
 from kiteline.agents.catalog import Environment
 from kiteline.agents.planning import Planner
-from kiteline.config import ConfigFile, SandboxKind
+from kiteline.config import ConfigFile
 from kiteline.kernel import events
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape, now
-from kiteline.runner.vocabulary import Answers, Submitted, Terms
+from kiteline.runner.vocabulary import Submitted, Terms
 from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import briefs, grants, opening, records, terms
+from kiteline.tasks import parameters as p
 from kiteline.tasks.dispatch import Dispatcher
 from kiteline.tasks.interactions import Interactions
+from kiteline.tasks.parameters import Key, check_text
 from kiteline.tasks.policy import Permissions
-from kiteline.tasks.records import Key, Recorder
+from kiteline.tasks.records import Recorder
 from kiteline.tasks.review import held_turn
 from kiteline.tasks.tables import conversations, queue, turns
-from kiteline.tasks.terms import Level
 
-Command = Annotated[str, Meta(pattern=r"\A\s*[^\x00\s][^\x00]*\Z", max_length=100_000)]
-
-MAX_TEXT = 1_000_000
 MAX_QUEUED = 1000
-
-Allow = Annotated[
-    list[Annotated[str, Meta(max_length=4000)]],
-    Meta(description="Grants for this turn: write, edit, bash, fetch, '*', 'bash(pytest *)'."),
-]
-DenyAll = Annotated[bool, Meta(description="Deny all but reading, whatever is granted.")]
-GivenAnswers = Annotated[Answers, Meta(description="Answers in advance, by question id.")]
-RequestId = Annotated[
-    str, Meta(min_length=1, max_length=128, description="A repeat with this id does nothing more.")
-]
 
 _QUEUED = sa.select(sa.func.count()).where(queue.c.key == sa.bindparam("key"))
 
@@ -59,14 +45,6 @@ def default_key(folder: str) -> str:
     real = os.path.realpath(folder)
     name = "".join(filter(str.isprintable, os.path.basename(real)))[:100]
     return f"kc-{name}-{hashlib.sha1(os.fsencode(real)).hexdigest()[:8]}"
-
-
-def check_text(text: str) -> None:
-    if not text.strip():
-        raise KitelineError(Code.BAD_PARAMS, "The text is empty.", "Say what the agent should do.")
-    if len(text) > MAX_TEXT:
-        message = f"The text has over {MAX_TEXT:,} characters."
-        raise KitelineError(Code.BAD_PARAMS, message, "Put it in a file, and tell the agent where.")
 
 
 class Submission:
@@ -93,44 +71,22 @@ class Submission:
         *,
         conversation_key: Key,
         text: str = "",
-        brief: Annotated[
-            str,
-            Meta(description="A brief in Markdown, to be enforced."),
-        ]
-        | None = None,
-        level: Annotated[
-            Level, Meta(description="L1 takes a whole brief; L2 also a person's confirmation.")
-        ] = "L0",
-        scope: Annotated[
-            list[str], Meta(max_length=500, description="Only these paths may change.")
-        ]
-        | None = None,
-        checks: Annotated[
-            list[Command],
-            Meta(max_length=100, description="A command that has to succeed on the result."),
-        ]
-        | None = None,
-        retries: Annotated[
-            int, Meta(ge=0, le=20, description="Send failures back to the worker this many times.")
-        ] = 0,
-        hold: Annotated[bool, Meta(description="Apply nothing until `accept`.")] = False,
-        rework: Annotated[bool, Meta(description="Start from the last held changes.")] = False,
-        agent: Annotated[str, Meta(description="Which agent. Another one starts afresh.")]
-        | None = None,
-        model: Annotated[str, Meta(max_length=200, description="Which model.")] | None = None,
-        cwd: Annotated[
-            str, Meta(description="The workspace: by default the conversation's, or this folder.")
-        ]
-        | None = None,
-        allow: Allow | None = None,
-        deny_all: DenyAll = False,
-        answers: GivenAnswers | None = None,
-        new: Annotated[
-            bool, Meta(description="Start afresh, with no memory of earlier turns.")
-        ] = False,
-        sandbox: Annotated[SandboxKind, Meta(description="`none` runs the agent unconfined.")]
-        | None = None,
-        request_id: RequestId | None = None,
+        agent: p.AgentName | None = None,
+        model: p.Model | None = None,
+        cwd: p.Folder | None = None,
+        new: p.New = False,
+        allow: p.Allow | None = None,
+        deny_all: p.DenyAll = False,
+        answers: p.GivenAnswers | None = None,
+        scope: p.Scope | None = None,
+        checks: p.Checks | None = None,
+        retries: p.Retries = 0,
+        hold: p.Hold = False,
+        rework: p.Rework = False,
+        brief: p.Brief | None = None,
+        level: p.Level = "L0",
+        sandbox: p.Sandbox | None = None,
+        request_id: p.RequestId | None = None,
         unattended: bool = False,
         default_cwd: str | None = None,
         env: Environment | None = None,
@@ -212,9 +168,9 @@ class Submission:
         caller: Caller,
         *,
         conversation_key: Key,
-        allow: Allow | None = None,
-        deny_all: DenyAll = False,
-        answers: GivenAnswers | None = None,
+        allow: p.Allow | None = None,
+        deny_all: p.DenyAll = False,
+        answers: p.GivenAnswers | None = None,
     ) -> None:
         """Add grants or answers to the turns that have not ended, and settle what they cover."""
         more = grants.parse(allow or ())

@@ -45,6 +45,7 @@ turns = sa.Table(
     sa.Column("end_seq", sa.BigInteger),
     sa.Column("held", sa.Boolean, nullable=False, default=False),
     sa.Column("record", sa.Text),  # the name under which its changes are kept
+    sa.Column("terms", Json(Terms)),
     sa.Column("report", Json(Report)),
     sa.Index("turns_held", "held", "key"),
     sa.UniqueConstraint("key", "request_id", name="turns_once"),

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -12,8 +11,7 @@ from kiteline.runner.vocabulary import Interaction, Terms
 from kiteline.store.database import Row
 from kiteline.tasks import briefs, grants
 from kiteline.tasks.grants import Grant
-
-Level = Literal["L0", "L1", "L2"]
+from kiteline.tasks.parameters import Level
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,13 @@ def final(
         if reworked.report.cwd != workspace:
             message = f"The held changes are for {reworked.report.cwd}."
             raise KitelineError(Code.CONFLICT, message, "Rework them there.")
-        terms = replace(terms, scope=terms.scope or reworked.report.scope, rework=reworked.record)
+        terms = Terms(
+            scope=terms.scope or reworked.terms.scope,
+            checks=terms.checks or reworked.terms.checks,
+            retries=terms.retries,
+            hold=terms.hold or reworked.terms.hold,
+            rework=reworked.record,
+        )
     if terms.hold and not terms.scope:
         terms = replace(terms, scope=["**"])
     if terms.scope and not isolated:

@@ -19,7 +19,7 @@ from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import outcomes, records
 from kiteline.tasks.interactions import open_in
 from kiteline.tasks.outcomes import Outcome
-from kiteline.tasks.records import Key, Seq, TurnNumber
+from kiteline.tasks.parameters import Key, Seq, TurnNumber
 from kiteline.tasks.reports import Report
 from kiteline.tasks.tables import conversations, interactions, queue, turns
 

@@ -113,6 +113,7 @@ def upgrade() -> None:
         sa.Column("end_seq", sa.BigInteger(), nullable=True),
         sa.Column("held", sa.Boolean(), nullable=False),
         sa.Column("record", sa.Text(), nullable=True),
+        sa.Column("terms", sa.Text(), nullable=True),
         sa.Column("report", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["key"], ["conversations.key"]),
         sa.PrimaryKeyConstraint("key", "number"),
