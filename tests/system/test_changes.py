@@ -197,5 +197,30 @@ def test_a_long_patch_is_whole_in_diff_and_a_huge_file_is_only_named(kiteline):
     report = kiteline.json("run", *SHELL, "seq 300000 > long; truncate -s 101M huge")
     assert report["changes"]["patchTruncated"]
     assert kiteline("diff").stdout.endswith("+300000\n")
-    assert "huge (too large to keep)" in kiteline("diff", "--stat").stdout
+    assert "huge (too large or unreadable)" in kiteline("diff", "--stat").stdout
     assert "too large" in kiteline("undo", status=1).stderr
+
+
+def test_a_rename_is_undone_whole_and_an_undo_can_be_put_back(kiteline):
+    fill(kiteline.workspace, {"d/a": LINES, "private/b": "b"})
+    (kiteline.workspace / "private").chmod(0o700)
+    before = tree(kiteline.workspace)
+    report = kiteline.json("run", *SHELL, "mv d/a d/b; mv private moved")
+    assert origins(report) == {"d/b": "granted", "moved/b": "granted"}
+    kiteline("undo")
+    assert tree(kiteline.workspace) == before
+    kiteline("accept", "--turn", 1)
+    assert (kiteline.workspace / "moved/b").exists()
+
+
+def test_what_the_hub_applies_meanwhile_is_not_put_down_to_another_worker(kiteline):
+    kiteline(
+        "submit",
+        "-c",
+        "free",
+        *SHELL,
+        "echo begun; until [ -e a ]; do sleep 0.02; done; sleep 0.2; touch b",
+    )
+    kiteline.await_text("begun")
+    kiteline.shell("touch a", "--scope", "a")
+    assert origins(kiteline.json("watch", "-c", "free")) == {"a": "untraced", "b": "granted"}

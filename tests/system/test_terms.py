@@ -302,3 +302,35 @@ def test_l2_waits_for_a_person(kiteline):
     kiteline("submit", *l2, stdin=BRIEF)
     kiteline("respond", kiteline.waiting()["id"], "deny")
     assert kiteline.json("watch", status=1)["reason"]["kind"] == "blocked"
+
+
+def test_a_rename_out_of_scope_is_not_accepted_by_half(kiteline, project):
+    kiteline.shell("mv src/kite docs/kite; touch src/more", "--scope", "src", status=1)
+    assert kiteline.json("accept", "--in-scope")["files"] == ["src/more"]
+
+
+def test_every_check_sees_the_work_as_it_would_be_applied(kiteline, project):
+    checks = (
+        "--check",
+        "test ! -e docs && echo mended > src/kite",
+        "--check",
+        "grep mended src/kite",
+    )
+    report = kiteline.json(
+        "run", *SHELL, "--scope", "**", *checks, "echo bad > src/kite; rm -r docs", status=1
+    )
+    assert [check["status"] for check in report["checks"]] == [0, 1]
+
+
+def test_a_file_too_large_to_keep_is_neither_applied_nor_reworked(kiteline):
+    fill(kiteline.workspace, {"data": "mine"})
+    assert (
+        "too large" in kiteline.shell("truncate -s 101M data", "--scope", "data", status=1).stderr
+    )
+    assert "too large" in kiteline.shell("true", "--rework", status=1).stderr
+    assert (kiteline.workspace / "data").read_text() == "mine"
+
+
+def test_a_git_folder_under_another_name_is_held(kiteline):
+    command = "mkdir -p r/objects r/refs; touch r/{HEAD,config,objects/k,refs/k}"
+    assert "r/config" in kiteline.shell(command, "--scope", "r", status=1).stderr

@@ -16,6 +16,7 @@ CHINESE = ["目标", "上下文", "范围", "验收标准", "证据", "非目标
         "## {name}\n{body}\n",
         "### {n}. {name}:\r\n\r\n- {body}\r\n",
         "**{name}:** {body}\n",
+        "| {name} | {body} |\n",
         "- **{name}**: {body}\n",
         "{n}. {name} \u2014 {body}\n",
         "{n}) __{name}__ (required)\n   * [ ] {body}\n",
@@ -42,6 +43,12 @@ def test_the_items_are_found_however_they_are_laid_out(form, names):
         (
             "- src/**\n- Makefile\n- tests/test_a.py (new)",
             ["src/**", "Makefile", "tests/test_a.py"],
+        ),
+        ("`src/a.py` (you may read `src/b.py` for reference). See `docs/`.", ["src/a.py"]),
+        ("Change `a.py` so that it matches `b.py`. Rename `Foo` to `Bar`.", ["a.py"]),
+        (
+            "src/*.py, tests/, Makefile, LICENSE and .gitignore",
+            ["src/*.py", "tests/", "Makefile", "LICENSE", ".gitignore"],
         ),
         ("src, docs", ["src", "docs"]),
         ("Only src/a.py and README.md, nothing else.", ["src/a.py", "README.md"]),
@@ -82,6 +89,11 @@ def test_a_scope_with_no_path_is_refused():
         ),
         ("`parse('')` returns `None`\nmake sure that it flies\n```python\nassert x\n```", []),
         ("`grep -r TODO src` finds nothing", ["! grep -r TODO src"]),
+        ("run pytest -q\nAll tests pass (make test)", ["pytest -q", "make test"]),
+        ("pytest -q passes and make lint is clean", ["pytest -q", "make lint"]),
+        ("`python cli.py --bad` exits with status 2", ["(python cli.py --bad); test $? = 2"]),
+        ("`git status -s docs` is empty", ['output=$(git status -s docs) && test -z "$output"']),
+        ("`git diff --stat` shows only the parser", []),
         ("Do not run `npm publish`", []),
     ],
 )
@@ -93,6 +105,7 @@ def test_acceptance(text, checks):
     ("text", "allow"),
     [
         ("write, edit, bash(pytest *)", ["write", "edit", "bash(pytest *)"]),
+        ("write、edit", ["write", "edit"]),
         ("- Edit\n- bash", ["edit", "bash"]),
         ("`--allow write,bash(ls -a)`", ["write", "bash(ls -a)"]),
         ("May edit files, and use bash to run `pytest -q`.", ["edit", "bash(pytest -q)"]),

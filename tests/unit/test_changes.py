@@ -122,6 +122,26 @@ def test_a_move_that_fails_is_taken_back_and_one_cut_short_is_finished(
     assert files(folder) == (after if isinstance(fault, OSError) else before)
 
 
+def test_an_edit_made_while_a_move_is_under_way_stops_it(tracker, tmp_path, monkeypatch):
+    folder, write = tmp_path / "w", placing.write
+    fill(folder, {"a": "old", "b": "old"})
+    baseline = tracker.begin("turn", [], overlay=True)
+    fill(folder, {"a": "new", "b": "new"})
+    tracker.keep(baseline, tracker.find(baseline), [], Verdict())
+
+    def write_and_meddle(*arguments, **options):
+        write(*arguments, **options)
+        fill(folder, {"b": "mine"})
+
+    monkeypatch.setattr(placing, "write", write_and_meddle)
+    with (
+        pytest.raises(KitelineError, match="later edits"),
+        record.opened("turn", str(folder)) as kept,
+    ):
+        kept.move(kept.paths, forward=False)
+    assert [(folder / name).read_text() for name in "ab"] == ["new", "mine"]
+
+
 def test_what_is_ignored_is_what_git_ignores(tracker, tmp_path):
     folder, chance = tmp_path / "w", random.Random(5)
     rules = [

@@ -90,7 +90,7 @@ class AgentList(Shape, frozen=True):
 
 def shell_of(caller: Caller, env: dict[str, str] | None) -> Mapping[str, str]:
     """A shell's variables decide on mounts and keys, so only an admin's are heeded."""
-    heeded = caller.has(Role.ADMIN) or caller.in_admins_shell
+    heeded = Role.ADMIN in (caller.role, caller.manages_for)
     return env if env is not None and heeded else os.environ
 
 

@@ -59,7 +59,7 @@ def patch(changes: Sequence[Change], blobs: Blobs) -> tuple[bytes, dict[bytes, F
     This works in a scratch repository of the changed files alone, far from the workspace.
     """
     git = executable()
-    changes = [c for c in changes if all(e.kept for e in (c.before, c.after) if e)]
+    changes = [change for change in changes if change.kept]
     if git is None or not changes:
         return b"", {}
     with tempfile.TemporaryDirectory(dir=".", prefix="scratch-") as scratch:

@@ -17,12 +17,16 @@ _CACHES = frozenset(
 )
 
 
+def folders_above(paths: Iterable[bytes]) -> set[bytes]:
+    return {path[: slash.start()] for path in paths for slash in re.finditer(b"/", path)}
+
+
 class Wanted:
     """Paths that count although they are ignored: git tracks them, or a scope names them."""
 
     def __init__(self, paths: Iterable[bytes]) -> None:
         self.paths = frozenset(paths)
-        self.folders = {path[:end] for path in self.paths for end, c in enumerate(path) if c == 47}
+        self.folders = folders_above(self.paths)
 
 
 @dataclass(frozen=True)

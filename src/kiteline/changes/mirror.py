@@ -6,6 +6,7 @@ uncommitted work. It is only a cache: a turn's changes are copied out into a rec
 
 import fcntl
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -41,6 +42,7 @@ class Mirror:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._latest = folder / "latest"
+        self._moves = folder / "moves"
 
     @classmethod
     def of(cls, workspace: str) -> "Mirror":
@@ -55,8 +57,24 @@ class Mirror:
         with _locked(self._folder / "in-use", fcntl.LOCK_SH):
             yield
 
-    def latest(self) -> Snapshot:
+    def note_move(self, paths: set[bytes]) -> None:
+        """So that a turn running meanwhile is not blamed for what Kiteline itself wrote."""
+        self._moves.mkdir(exist_ok=True)
+        (self._moves / str(time.time_ns())).write_bytes(b"\0".join(paths))
+
+    def moves_since(self, moment: int) -> Iterator[tuple[int, list[bytes]]]:
+        for file in self._moves.glob("*"):
+            if (end := int(file.name)) > moment:
+                yield end, file.read_bytes().split(b"\0")
+
+    def pruned_at(self) -> float:
+        stamp = self._folder / "pruned"
+        return stamp.stat().st_mtime if stamp.exists() else 0
+
+    def latest(self, since: float = 0) -> Snapshot:
         try:
+            if self._latest.stat().st_mtime <= since:
+                return Snapshot()
             return msgspec.msgpack.decode(self._latest.read_bytes(), type=Snapshot)
         except (FileNotFoundError, msgspec.DecodeError):
             return Snapshot()
@@ -71,6 +89,8 @@ class Mirror:
         lock = self._folder / "in-use"
         last_used = lock.stat().st_mtime if lock.exists() else 0
         with suppress(BlockingIOError), _locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            (self._folder / "pruned").touch()
+            shutil.rmtree(self._moves, ignore_errors=True)
             os.utime(lock, (last_used, last_used))
             if time.time() - last_used > unused_for:
                 self._latest.unlink(missing_ok=True)

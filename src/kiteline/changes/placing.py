@@ -46,6 +46,8 @@ def write(root: str, path: bytes, entry: Entry, blobs: Blobs, *, sync: bool) -> 
                 for folder, _, _ in os.walk(place, topdown=False):
                     os.rmdir(folder)
             draft.replace(place)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, path) from None  # and not the draft's name
         finally:
             draft.unlink(missing_ok=True)
 
@@ -61,3 +63,9 @@ def delete(root: str, path: bytes) -> None:
 def delete_if_empty(root: str, folder: bytes) -> None:
     with suppress(OSError), untrusted.reach(root, os.fsdecode(folder), make=False) as place:
         place.rmdir()
+
+
+def make_folder(root: str, folder: bytes, mode: int) -> None:
+    with suppress(FileExistsError), untrusted.reach(root, os.fsdecode(folder)) as place:
+        place.mkdir()
+        place.chmod(mode | stat.S_IRWXU)

@@ -14,6 +14,7 @@ import msgspec
 from kiteline import home
 from kiteline.changes import mirror, placing
 from kiteline.changes.blobs import Blobs
+from kiteline.changes.ignoring import folders_above
 from kiteline.changes.snapshot import Change
 from kiteline.changes.summary import Changes, State, Verdict
 from kiteline.kernel.errors import Code, KitelineError
@@ -32,7 +33,7 @@ class Manifest(msgspec.Struct):
     workspace: str
     changes: list[Change]
     new_folders: set[bytes]
-    gone_folders: set[bytes]
+    gone_folders: dict[bytes, int]  # with their modes
     untraced: set[bytes]
     out_of_scope: set[bytes]
     live: set[bytes]  # the paths whose change is in the workspace
@@ -91,6 +92,7 @@ class Record:
 
     def check_fits(self) -> None:
         """Raises if the workspace has moved on, so that the changes would overwrite something."""
+        _check_kept(self.manifest.changes)
         self._outstanding(self.manifest.changes)
 
     def judge(self, state: State, *reasons: str) -> None:
@@ -102,9 +104,7 @@ class Record:
     def move(self, paths: set[bytes], *, forward: bool) -> None:
         """Apply the changes to these paths, or undo them. If this raises, nothing has changed."""
         steps = self._steps(paths, forward)
-        if large := [s.path for s in steps if any(e and not e.kept for e in (s.before, s.after))]:
-            message = f"{listed(large)}: too large for Kiteline to have kept."
-            raise KitelineError(Code.CONFLICT, message, "Nothing was changed.")
+        _check_kept(steps)
         try:
             to_write = {step.path for step in self._outstanding(steps)}
         except OSError as error:
@@ -127,6 +127,7 @@ class Record:
             manifest.move = None
             self._save()
             raise error if isinstance(error, KitelineError) else _failure(error) from None
+        mirror.Mirror.of(self._root).note_move(move.to_write)
         manifest.move = None
         manifest.live = manifest.live | move.paths if move.forward else manifest.live - move.paths
         self.judge("applied" if move.forward else "undone")
@@ -145,21 +146,25 @@ class Record:
         if clashes := [step.path for step in outstanding if found[step.path] != step.before]:
             raise KitelineError(
                 Code.CONFLICT,
-                f"That would overwrite later edits to {listed(clashes)}, so nothing was changed.",
-                "Take those edits back first, or merge by hand from `kiteline diff`.",
+                f"That would overwrite later edits to {listed(clashes)}.",
+                "Nothing was changed. Take those edits back, or merge from `kiteline diff`.",
             )
         return outstanding
 
     def _carry_out(self, steps: Sequence[Change], forward: bool) -> None:
+        """Each file is looked at again just before its turn, as a long move takes seconds."""
         for step in steps:
-            if step.after is None:
+            if step.after is None and self._outstanding([step]):
                 placing.delete(self._root, step.path)
-        emptied = self.manifest.gone_folders if forward else self.manifest.new_folders
-        for folder in sorted(emptied, reverse=True):
+        gone = self.manifest.gone_folders
+        for folder in sorted(gone if forward else self.manifest.new_folders, reverse=True):
             placing.delete(self._root, os.path.join(folder, placing.DRAFT.encode()))
             placing.delete_if_empty(self._root, folder)
+        needed = folders_above(step.path for step in steps if step.after)
+        for folder in () if forward else sorted(needed & gone.keys()):
+            placing.make_folder(self._root, folder, gone[folder])
         for step in steps:
-            if step.after:
+            if step.after and self._outstanding([step]):
                 placing.write(self._root, step.path, step.after, self.blobs, sync=True)
 
     def _save(self) -> None:
@@ -167,9 +172,15 @@ class Record:
         self.blobs.commit()
 
 
+def _check_kept(changes: Sequence[Change]) -> None:
+    if large := [change.path for change in changes if not change.kept]:
+        message = f"{listed(large)}: not kept, being too large or unreadable."
+        raise KitelineError(Code.CONFLICT, message, "Nothing was changed.")
+
+
 def _failure(error: OSError) -> KitelineError:
     blocked = isinstance(error, NotADirectoryError)
     cause = "a link or a file is where a folder should be" if blocked else error.strerror or error
-    name = printable(os.path.basename(error.filename2 or error.filename or ""))
+    name = printable(error.filename or "")
     message = f"The workspace could not be written, so nothing was changed: {cause} ({name})."
     return KitelineError(Code.CONFLICT, message, "Put that right, and try again.")

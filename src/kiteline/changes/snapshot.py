@@ -42,6 +42,7 @@ class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     entries: bytes  # name → Entry
     folders: tuple[bytes, ...]
+    mode: int = 0o755
     names: bytes = b""
     marks: bytes = b""
     changed: int = 0
@@ -61,6 +62,10 @@ class Change(msgspec.Struct, frozen=True, array_like=True):
     path: bytes
     before: Entry | None
     after: Entry | None
+
+    @property
+    def kept(self) -> bool:
+        return all(entry.kept for entry in (self.before, self.after) if entry)
 
 
 _decode_entries = Decoder(dict[bytes, Entry]).decode
@@ -94,35 +99,53 @@ class Walk:
         self._earlier = earlier
         self._rereads_rules = ignoring_as is None
         self._taken = Snapshot({}, ignoring_as.ignore_files if ignoring_as else {})
+        self.met_a_lock = False
         self._settled = time.time_ns() - CLOCK_TICK_NS
         self._room = _ROOM_FOR_LARGE_FILES - sum(f.large for f in earlier.folders.values())
 
     def run(self, root: str, rules: Rules) -> Snapshot:
+        self._taken.folders.clear()
         self._visit(None, os.fsencode(root), b"", rules)
         return self._taken
 
     def _visit(self, parent: int | None, name: bytes, prefix: bytes, rules: Rules) -> None:
-        if prefix.count(b"/") > _MAX_DEPTH:
-            raise OSError(f"its folders are nested over {_MAX_DEPTH} deep")
         try:
             fd = os.open(name, _FOLDER, dir_fd=parent)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        except PermissionError:
+            self._assume_unchanged(prefix)
             return
         try:
-            old = self._earlier.folders.get(prefix, NOTHING)
-            changed = os.fstat(fd).st_ctime_ns
+            status = os.fstat(fd)
+            locked = not status.st_mode & stat.S_IXUSR and os.geteuid() != 0
+            if locked or prefix.count(b"/") > _MAX_DEPTH:
+                self._assume_unchanged(prefix)
+                return
+            old, changed = self._earlier.folders.get(prefix, NOTHING), status.st_ctime_ns
             may_have_rules = changed != old.changed or prefix in self._earlier.ignore_files
             if self._rereads_rules and may_have_rules:
                 with suppress(OSError):
                     self._taken.ignore_files[prefix] = read(b".gitignore", fd)
             rules = rules.adding(prefix, self._taken.ignore_files.get(prefix, b""))
-            folder = self._taken.folders[prefix] = self._scan(fd, prefix, old, changed, rules)
+            folder = self._taken.folders[prefix] = self._scan(fd, prefix, old, status, rules)
             for child in folder.folders:
                 self._visit(fd, child, prefix + child + b"/", rules.inside(prefix + child))
         finally:
             os.close(fd)
 
-    def _scan(self, fd: int, prefix: bytes, old: Folder, changed: int, rules: Rules) -> Folder:
+    def _assume_unchanged(self, prefix: bytes) -> None:
+        """What cannot be looked into has not been deleted."""
+        self.met_a_lock = True
+        if folder := self._earlier.folders.get(prefix):
+            self._taken.folders[prefix] = folder
+            for child in folder.folders:
+                self._assume_unchanged(prefix + child + b"/")
+
+    def _scan(
+        self, fd: int, prefix: bytes, old: Folder, status: os.stat_result, rules: Rules
+    ) -> Folder:
+        changed = status.st_ctime_ns
         listed = changed == old.changed and rules.key == old.rules
         if listed:
             names, folders = old.names.split(b"/") if old.names else [], old.folders
@@ -149,7 +172,14 @@ class Walk:
         trusted = [mark if mark[0] < self._settled else _ABSENT for mark in marks]
         changed = changed if changed < self._settled else 0
         return Folder(
-            encode(entries), folders, b"/".join(names), encode(trusted), changed, rules.key, large
+            encode(entries),
+            folders,
+            stat.S_IMODE(status.st_mode),
+            b"/".join(names),
+            encode(trusted),
+            changed,
+            rules.key,
+            large,
         )
 
     def _take(self, name: bytes, fd: int, marks: Marks) -> Entry | None:

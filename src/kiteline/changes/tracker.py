@@ -1,6 +1,7 @@
 """Following a workspace through one turn after another, from a snapshot to a record."""
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from kiteline.changes import git, record, scope, snapshot, tracing
-from kiteline.changes.ignoring import Rules
+from kiteline.changes.ignoring import Rules, folders_above
 from kiteline.changes.mirror import Mirror
 from kiteline.changes.snapshot import Change, Snapshot, Walk
 from kiteline.changes.summary import Changes, FileChange, Origin, Verdict
@@ -24,6 +25,7 @@ class Baseline(msgspec.Struct, frozen=True):
     """On disk, so that the hub can finish for a runner that dies."""
 
     record_id: str
+    began: int
     scope: list[str]
     excluded: bytes
     wanted: list[bytes]
@@ -33,7 +35,7 @@ class Baseline(msgspec.Struct, frozen=True):
 class Found(NamedTuple):
     changes: list[Change]
     new_folders: set[bytes]
-    gone_folders: set[bytes]
+    gone_folders: dict[bytes, int]  # with their modes
     out_of_scope: set[bytes]
 
 
@@ -55,7 +57,7 @@ class Tracker:
         wanted = [*self._tracked_but_ignored(), *map(os.fsencode, scope.named_paths(patterns))]
         excluded = (untrusted.read_text(f"{self._workspace}/.git/info/exclude") or "").encode()
         cache = self._of_copy if in_copy else self.mirror
-        earlier = cache.latest()
+        earlier = cache.latest(since=self.mirror.pruned_at() if in_copy else 0)
         with self.mirror.blobs().session() as blobs:
             walk = Walk(blobs, earlier, ignoring_as=None)
             taken = walk.run(
@@ -63,7 +65,7 @@ class Tracker:
             )
         if taken != earlier:
             cache.remember(taken)
-        baseline = Baseline(record_id, patterns, excluded, wanted, taken)
+        baseline = Baseline(record_id, time.time_ns(), patterns, excluded, wanted, taken)
         self._baseline_file.write_bytes(msgspec.msgpack.encode(baseline))
         return baseline
 
@@ -75,17 +77,17 @@ class Tracker:
 
     def find(self, baseline: Baseline) -> Found:
         before, layered = baseline.snapshot, bool(baseline.scope) and not self.view.is_copy
-        if layered:
-            untrusted.unlock_tree(self.view.root)
+        rules = Rules.at_root(baseline.excluded, baseline.wanted)
         with self.mirror.blobs().session() as blobs:
             walk = Walk(blobs, Snapshot() if layered else before, ignoring_as=before)
-            after = walk.run(
-                self._root(baseline), Rules.at_root(baseline.excluded, baseline.wanted)
-            )
+            after = walk.run(self._root(baseline), rules)
+            if walk.met_a_lock and baseline.scope:  # A view is ours to unlock.
+                untrusted.unlock_tree(self.view.root)
+                after = walk.run(self._root(baseline), rules)
         if layered:
             after = self.view.merged(before, after)
         changes = sorted(snapshot.differences(before, after), key=lambda change: change.path)
-        holding = {c.path[:end] for c in changes for end, byte in enumerate(c.path) if byte == 47}
+        holding = folders_above(change.path for change in changes)
         outside = [
             c.path
             for c in changes
@@ -94,7 +96,11 @@ class Tracker:
         return Found(
             changes,
             new_folders={folder for folder in holding if folder + b"/" not in before.folders},
-            gone_folders={folder for folder in holding if folder + b"/" not in after.folders},
+            gone_folders={
+                folder: before.folders[folder + b"/"].mode
+                for folder in holding
+                if folder + b"/" not in after.folders
+            },
             out_of_scope=set(outside),
         )
 
@@ -103,14 +109,23 @@ class Tracker:
     ) -> Changes:
         """Make the record of a turn that changed something."""
         root, private = self._root(baseline), bool(baseline.scope)
-        origins = {
-            c.path: tracing.origin(
-                os.fsdecode(c.path), _changed_at(root, c.path), windows, private=private
-            )
-            for c in found.changes
-        }
+        times = {change.path: _changed_at(root, change.path) for change in found.changes}
+        outside = set(found.out_of_scope)
         with self.mirror.blobs().session() as blobs:
             patch, figures = git.patch(found.changes, blobs)
+            # The two halves of a rename are never parted.
+            for new, old in ((path, d.old_path) for path, d in figures.items() if d.old_path):
+                # A file that moved with its folder has no time of its own for it.
+                times[new] = times[new if times[new] > baseline.began else old]
+                outside |= set() if outside.isdisjoint((new, old)) else {new, old}
+            origins = {
+                path: tracing.origin(os.fsdecode(path), at, windows, private=private)
+                for path, at in times.items()
+            }
+            for end, paths in () if private else self.mirror.moves_since(baseline.began):
+                origins |= {path: "untraced" for path in paths if 0 < times.get(path, 0) <= end}
+            for path, diff in figures.items():
+                origins[diff.old_path or path] = origins[path]
             summary = _summarise(found, origins, patch, figures)
             manifest = record.Manifest(
                 workspace=self._workspace,
@@ -118,7 +133,7 @@ class Tracker:
                 new_folders=found.new_folders,
                 gone_folders=found.gone_folders,
                 untraced={path for path, origin in origins.items() if origin == "untraced"},
-                out_of_scope=found.out_of_scope,
+                out_of_scope=outside,
                 live=set() if private else set(origins),
                 summary=summary,
                 verdict=verdict,

@@ -60,19 +60,20 @@ class View:
         _sync(self._workspace, str(self._copy), since)
         self._synced.touch()
 
-    def seed(self, changes: Iterable[Change], blobs: Blobs) -> None:
+    def seed(self, changes: Iterable[Change], gone_folders: Iterable[bytes], blobs: Blobs) -> None:
         """Make these changes in it."""
-        root = self.root
-        for change in sorted(changes, key=lambda change: change.after is not None):
-            with (
-                suppress(NotADirectoryError),
-                untrusted.reach(root, os.fsdecode(change.path), clear=True) as place,
-            ):
+        written = {change.path: change.after for change in changes if change.kept}
+        deleted = {*gone_folders, *(path for path, entry in written.items() if entry is None)}
+        for path in sorted(deleted, reverse=True):  # A folder after what was in it.
+            with untrusted.reach(self.root, os.fsdecode(path), clear=True) as place:
                 untrusted.remove(place)
-                if change.after and change.after.kept:
-                    placing.write(root, change.path, change.after, blobs, sync=False)
-                elif not self.is_copy:
+                if not self.is_copy:
                     os.mknod(place, stat.S_IFCHR)  # An overlay's mark of a deleted file.
+        for path, entry in written.items():
+            if entry:
+                with untrusted.reach(self.root, os.fsdecode(path), clear=True) as place:
+                    untrusted.remove(place)
+                placing.write(self.root, path, entry, blobs, sync=False)
 
     def locate(self, path: str) -> Path:
         """Where to read a file as the view has it."""
@@ -115,6 +116,8 @@ def _sync(source: str, target: str, since: int) -> None:
             if old and not stat.S_ISDIR(old.st_mode):
                 os.unlink(f"{target}/{name}")
             _sync(f"{source}/{name}", f"{target}/{name}", since)
+            if not old or old.st_mode != new.st_mode:
+                os.chmod(f"{target}/{name}", stat.S_IMODE(new.st_mode))
         elif not (old and old.st_ctime_ns < since > new.st_ctime_ns and _MARKS(old) == _MARKS(new)):
             if old:
                 untrusted.remove(f"{target}/{name}")

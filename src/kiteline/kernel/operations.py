@@ -79,7 +79,7 @@ class Kernel:
         try:
             valid = msgspec.convert(params, declared.params)
         except msgspec.ValidationError as error:
-            raise _misfit(name, str(error)) from None
+            raise _misfit(str(error)) from None
         return await handler(caller, **msgspec.structs.asdict(valid))
 
 
@@ -101,9 +101,9 @@ class Client:
         return result
 
 
-def _misfit(name: str, error: str) -> KitelineError:
+def _misfit(error: str) -> KitelineError:
     problem, _, place = error.partition(" - at `$.")
     if "matching regex" in problem:
         problem = "It is empty, too long, or has a character that it may not have"
-    subject = place.rstrip("`") or f"the parameters of {name}"
+    subject = place.rstrip("`") or "the parameters"
     return KitelineError(Code.BAD_PARAMS, f"Something is wrong with {subject}.", f"{problem}.")

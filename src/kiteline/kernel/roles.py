@@ -23,13 +23,17 @@ _COVERS[Role.AGENT] = {Role.AGENT}
 class Caller:
     name: str
     role: Role
-    in_admins_shell: bool = False
+    manages_for: Role | None = None  # the role of the person whose agent this is
 
     def as_manager(self) -> "Caller":
-        """An agent that acts for this person: it has their shell and keys, but not their rank."""
-        return (
-            Caller(f"{self.name}:manager", Role.OPERATOR, True) if self.role is Role.ADMIN else self
-        )
+        """An agent that acts for this person: it has their shell, but not all of their rights."""
+        if self.role is Role.ADMIN:
+            return Caller(f"{self.name}:manager", Role.OPERATOR, self.role)
+        return Caller(self.name, self.role, self.manages_for or self.role)
+
+    @property
+    def is_person(self) -> bool:
+        return self.role in (Role.ADMIN, Role.MEMBER) and self.manages_for is None
 
     @property
     def confined_to(self) -> str | None:

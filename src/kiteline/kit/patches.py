@@ -44,6 +44,8 @@ class Block:
         return text + ("\n" + block if text else block).replace("\n", _newline_of(text))
 
     def remove(self, text: str, original: str | None) -> str | None:
+        if text.count(self._mark("begin")) != text.count(self._mark("end")):
+            raise ValueError("one of the two marks around Kiteline's part is missing")
         block = rf"(\r?\n)?{re.escape(self._mark('begin'))}.*?{re.escape(self._mark('end'))}"
         rest = re.sub(rf"{block}(\r?\n\Z)?", "", text, flags=re.DOTALL)
         return rest if rest or original is not None else None

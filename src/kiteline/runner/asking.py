@@ -20,7 +20,10 @@ from kiteline.sandbox import untrusted
 from kiteline.sandbox.guard import Guard, Proposal
 
 # Never an "always": the agent would stop asking, and grants are the hub's to keep.
-_OPTION_KINDS = {"allow": "allow_once", "deny": "reject_once", "timeout": "reject_once"}
+_OPTION_KINDS = {
+    "allow": "allow_once",
+    **dict.fromkeys(("deny", "timeout", "answer"), "reject_once"),
+}
 
 
 def held_notice(turn: int, names: list[str], held: Path) -> Notice:

@@ -5,8 +5,10 @@ Nothing that the worker says comes into it.
 
 import asyncio
 import os
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import TypeVar
 
 from kiteline.changes import record
@@ -59,6 +61,7 @@ class Referee:
         self._holding = ExitStack()
         self._baseline: Baseline | None = None
         self._found: Found | None = None
+        self._inherited = Window(0, 0, False)  # the granted part of the changes that it starts from
         self._failed: list[Checked] = []
         self._check: Check | None = None
         self._stopped = False
@@ -86,9 +89,9 @@ class Referee:
         if self._terms.scope:
             self._found = await self._aside(self._find)
         self._failed = []
-        mounts = await self._aside(self._view_for_checks) if self._terms.checks else []
-        for command in self._terms.checks:
+        for number, command in enumerate(self._terms.checks):
             if not self._stopped:
+                mounts = await self._aside(partial(self._view_for_check, first=number == 0))
                 await self._run_check(command, mounts, attempt)
         return self._faults()
 
@@ -118,24 +121,31 @@ class Referee:
         if self._terms.rework:
             with record.opened(self._terms.rework, self._plan.workspace) as held:
                 held.check_fits()
-                self._tracker.view.seed(held.manifest.changes, held.blobs)
+                start = time.time_ns()
+                self._tracker.view.seed(
+                    held.manifest.changes, held.manifest.gone_folders, held.blobs
+                )
+                granted = {f.path for f in held.manifest.summary.files if f.origin == "granted"}
+                self._inherited = Window(start, time.time_ns(), True, granted)
 
     def _find(self) -> Found:
-        return (
-            self._tracker.find(self._baseline) if self._baseline else Found([], set(), set(), set())
-        )
+        return self._tracker.find(self._baseline) if self._baseline else Found([], set(), {}, set())
 
-    def _view_for_checks(self) -> list[Mount]:
+    def _view_for_check(self, *, first: bool) -> list[Mount]:
+        """A check sees what earlier ones built, but the worker's files as the worker left them."""
         if not self._plan.isolated:
             return []
         view = View(self._plan.workspace, self._workplace.folder / "check")
-        view.reset(overlay=self._plan.overlays)
+        if first:
+            view.reset(overlay=self._plan.overlays)
         if self._found:
             with self._tracker.mirror.blobs().session() as blobs:
-                view.seed(self._found.changes, blobs)
+                view.seed(self._found.changes, self._found.gone_folders, blobs)
         return [view.mount]
 
     async def _run_check(self, command: str, mounts: list[Mount], attempt: int) -> None:
+        if self._stopped:
+            return
         turn = self._prompt.turn
         self._emit(CheckStart(turn, command))
         self._check = Check(command, self._plan, mounts, self._workplace.folder / "check")
@@ -179,7 +189,7 @@ class Referee:
             w._replace(paths=w.paths and tuple(actions.targets(w.paths, workspace)))
             for w in windows
         ]
-        changes = self._tracker.keep(self._baseline, found, located, verdict)
+        changes = self._tracker.keep(self._baseline, found, [*located, self._inherited], verdict)
         if scoped and not reasons:
             with record.opened(self._prompt.record, workspace) as kept:
                 try:

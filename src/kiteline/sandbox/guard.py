@@ -8,7 +8,7 @@ taken out of the workspace when the turn ends. Every change is kept, in a held f
 import filecmp
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +16,18 @@ from typing import NamedTuple
 import msgspec
 
 from kiteline.sandbox import untrusted
-from kiteline.sandbox.guarded import LEFT_OUT, Findings, Survey, is_guarded, is_harmless_git_file
+from kiteline.sandbox.guarded import (
+    GIT_FILES,
+    GIT_SIGNS,
+    LEFT_OUT,
+    Findings,
+    Survey,
+    is_guarded,
+    is_harmless_git_file,
+)
 from kiteline.sandbox.plan import Mount, is_within
+
+_OF_A_GIT_FOLDER = GIT_FILES.union(*GIT_SIGNS)
 
 Signature = dict[str, tuple[int, int, int]]
 
@@ -77,9 +87,25 @@ class Guard:
             self._real_files != _signature(self._workspace, self._survey.run().roots)
         )
 
-    def guarded_among(self, names: Iterable[str]) -> list[str]:
+    def guarded_among(self, names: Collection[str]) -> list[str]:
+        """Of files that are about to be written, those that are guarded or make others so."""
         roots = self._survey.run().roots
-        return [n for n in names if is_guarded(n) or any(is_within(n, root) for root in roots)]
+        coming = {str(path) for name in names for path in (Path(name), *Path(name).parents)}
+
+        def is_there(path: Path) -> bool:
+            return str(path) in coming or os.path.lexists(self._workspace / path)
+
+        def belongs_to_git(path: Path) -> bool:
+            return path.name in _OF_A_GIT_FOLDER and any(
+                all(is_there(path.with_name(name)) for name in signs) for signs in GIT_SIGNS
+            )
+
+        return [
+            name
+            for name in names
+            if is_guarded(name)
+            or any(str(p) in roots or belongs_to_git(p) for p in (Path(name), *Path(name).parents))
+        ]
 
     def original_text(self, name: str) -> str | None:
         return untrusted.read_text(self._pristine / name)

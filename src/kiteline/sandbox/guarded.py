@@ -22,6 +22,8 @@ TOOL_FILES = frozenset(
     }
 )
 GIT_FILES = frozenset({"config", "config.worktree", "hooks", "commondir"})
+# Git goes by a folder's contents, whatever it is called.
+GIT_SIGNS = ({"objects", "refs"}, {"HEAD", "commondir"})
 
 # Packages ship their authors' editor settings, and no tool of the user's reads those.
 _DEPENDENCIES = re.compile(r"(^|/)(node_modules|site-packages)(/|$)")
@@ -137,12 +139,7 @@ class Survey:
         with os.scandir(path) as entries:
             is_folder = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
         names = is_folder.keys()
-        # Git goes by a folder's contents, whatever it is called.
-        is_git = (
-            os.path.basename(folder) == ".git"
-            or names >= {"objects", "refs"}
-            or names >= {"HEAD", "commondir"}
-        )
+        is_git = os.path.basename(folder) == ".git" or any(names >= signs for signs in GIT_SIGNS)
         git_files = names & GIT_FILES if is_git else set()
         if is_folder.get(".git") is False:
             git_files.add(".git")

@@ -107,11 +107,7 @@ class Interactions:
                     "`kiteline watch` shows what is waiting now.",
                 )
             asked: Interaction = row.asked
-            if (
-                asked.kind == "confirmation"
-                and decision == "allow"
-                and caller.role is Role.OPERATOR
-            ):
+            if asked.kind == "confirmation" and decision == "allow" and not caller.is_person:
                 message = "Only a person can confirm an L2 brief, and this is a manager's token."
                 remedy = f"Ask the user to run: kiteline respond {asked.id} allow"
                 raise KitelineError(Code.FORBIDDEN, message, remedy)
@@ -199,9 +195,9 @@ def _outcome(asked: Interaction, decision: Decision, answers: Answers) -> Outcom
     if decision in ("deny", "cancel"):
         return decision
     if asked.kind != "question":
-        if decision == "answer":
+        if decision == "answer" and (answers or asked.kind == "confirmation"):
             raise KitelineError(Code.BAD_PARAMS, "This is an approval.", "Allow it or deny it.")
-        return "allow"
+        return decision  # An empty answer refuses it.
     if asked.questions and not answers:
         example = f"""--answer '{{"{asked.questions[0].id}": ["…"]}}'"""
         raise KitelineError(Code.BAD_PARAMS, "This is a question.", f"Answer it with {example}.")

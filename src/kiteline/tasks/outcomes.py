@@ -37,7 +37,7 @@ class Outcome(Shape, frozen=True):
 def file_line(file: FileChange) -> str:
     name = f"{file.old_path} -> {file.path}" if file.old_path else file.path
     size = (
-        "too large to keep"
+        "too large or unreadable"
         if file.too_large
         else "binary"
         if file.binary
@@ -83,7 +83,7 @@ def findings(report: Report) -> list[str]:
     lines += [reason for reason in verdict.reasons if not reason.startswith("The check ")]
     if verdict.state == "held":
         which = f"--conversation {shlex.quote(report.conversation_key)} --turn {report.turn}"
-        lines.append(f"Nothing was applied. Decide with: kiteline diff|accept|discard {which}")
+        lines.append(f"Nothing was applied. See `kiteline diff {which}`, then accept or discard.")
     return lines
 
 

@@ -97,7 +97,14 @@ def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Re
             case v.Notice():
                 notices.append(happening)
             case v.Checked():
-                checks = [*(c for c in checks if c.attempt == happening.attempt), happening]
+                checks = [
+                    *(
+                        c
+                        for c in checks
+                        if c.attempt == happening.attempt and c.command != happening.command
+                    ),
+                    happening,
+                ]
             case v.Retry():
                 attempts = happening.attempt
             case v.Judged():

@@ -104,16 +104,27 @@ class Review:
         turn: TurnNumber | None = None,
         in_scope: Annotated[bool, Meta(description="Only the changes within the scope.")] = False,
     ) -> Moved:
-        """Apply a turn's held changes, all or nothing: by default, the last that are held."""
+        """Apply a turn's held changes, all or nothing: by default, the last that are held.
+
+        With --turn, it also puts back what `undo` took out.
+        """
 
         def accept(kept: Record) -> set[bytes]:
-            _expect(kept, "held")
-            chosen = kept.paths - (kept.manifest.out_of_scope if in_scope else set())
+            _expect(kept, "held", "undone")
+            chosen = (
+                kept.paths
+                - kept.manifest.live
+                - (kept.manifest.out_of_scope if in_scope else set())
+            )
             kept.move(chosen, forward=True)
             return chosen
 
-        row = await self._store.read(lambda tx: held_turn(tx, caller, conversation_key, turn))
-        return await self._change(row, caller.name, accept)
+        def find(tx: Transaction) -> Row:
+            named = records.ended_turn(tx, caller, conversation_key, turn) if turn else None
+            undone = named and named.report.verdict.state == "undone"
+            return named if named and undone else held_turn(tx, caller, conversation_key, turn)
+
+        return await self._change(await self._store.read(find), caller.name, accept)
 
     @operation("turn.discard", Role.MEMBER)
     async def discard(
@@ -150,7 +161,7 @@ class Review:
         state = row.report.verdict.state
         nothing = KitelineError(
             Code.CONFLICT,
-            f"Turn {row.number} has nothing to undo: it is {state}.",
+            f"Turn {row.number} has nothing to undo ({state}).",
             "Name an earlier one with --turn.",
         )
 
@@ -209,8 +220,8 @@ class Review:
         return await asyncio.shield(see_through())  # Even if the caller leaves.
 
 
-def _expect(kept: Record, state: State) -> None:
-    if (found := kept.manifest.verdict.state) != state:
+def _expect(kept: Record, *states: State) -> None:
+    if (found := kept.manifest.verdict.state) not in states:
         message = f"Those changes are already {found}."
         raise KitelineError(Code.CONFLICT, message, "Someone else decided first.")
 

@@ -39,6 +39,7 @@ class Receipt(Shape, frozen=True):
     cwd: str
     message_id: str
     last_seq: int  # All of the turn's events come after this.
+    enforced: list[str] = []  # of a brief, so that a misreading does not go unseen
 
 
 def default_key(folder: str) -> str:
@@ -115,6 +116,9 @@ class Submission:
 
         if brief and not blueprint.dialect.runs_its_prompt:
             text = f"{text}\n\n{brief}".strip()
+        elif not text:
+            message = f"{entry.name} runs a command, and a brief is none."
+            raise KitelineError(Code.BAD_PARAMS, message, "Give the command as well.")
         check_text(text)
 
         def enqueue(tx: Transaction) -> Receipt:
@@ -152,7 +156,8 @@ class Submission:
                 asked = terms.confirmation(number, text, its_terms, agreed.allow)
                 self._interactions.open(tx, tx.get(queue, key=key, number=number), asked)
             self._dispatcher.advance(tx)
-            return Receipt(key, number, workspace, request_id, seq)
+            enforced = terms.spelt_out(its_terms, agreed.allow) if brief else []
+            return Receipt(key, number, workspace, request_id, seq, enforced)
 
         return await self._store.write(enqueue)
 
@@ -179,6 +184,8 @@ class Submission:
         def change(tx: Transaction) -> None:
             records.conversation(tx, caller, conversation_key)
             for turn in records.unfinished(tx, conversation_key):
+                if turn.unconfirmed and not caller.is_person:
+                    continue  # The person is to confirm just what they were shown.
                 if entry := known.get(turn.setup.agent):
                     grants.check_enforceable(more, entry.name, entry.enforces)
                 old: Permissions = turn.permissions

@@ -60,9 +60,15 @@ def final(
     return Terms(checks=terms.checks, retries=terms.retries) if read_only else terms
 
 
+def spelt_out(terms: Terms, allow: list[Grant]) -> list[str]:
+    return [
+        f"Scope: {', '.join(terms.scope) or 'none, so any file may change'}",
+        f"Checks: {'; '.join(terms.checks) or 'none'}",
+        f"Grants: {', '.join(map(str, allow)) or 'none'}",
+    ]
+
+
 def confirmation(turn: int, text: str, terms: Terms, allow: list[Grant]) -> Interaction:
     """What is enforced is spelt out, since flags can add to what the brief says."""
-    enforced = {"Scope": terms.scope, "Checks": terms.checks, "Grants": list(map(str, allow))}
-    lines = [f"{name}: {', '.join(values) or 'none'}" for name, values in enforced.items()]
-    reason = "\n".join([text, "", "Enforced:", *lines])
+    reason = "\n".join([text, "", "Enforced:", *spelt_out(terms, allow)])
     return Interaction(turn, f"int-{os.urandom(5).hex()}", "confirmation", reason)

@@ -172,8 +172,8 @@ class Methods:
                 if decision == "cancel"
                 else "deny"
             )
-        elif decision == "answer":
-            decision = "deny"
+        else:
+            answers = {}
         try:
             await self._client.call(
                 Interactions.respond, interaction_id=asked_id, decision=decision, answers=answers

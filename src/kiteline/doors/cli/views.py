@@ -24,7 +24,7 @@ from kiteline.tasks.watching import Listing
 STEER_MODES = {
     "native": "the agent took it into its running turn",
     "restarted": "the agent was cancelled, and continues with the correction",
-    "queued": "the turn had not begun, so it was added to the task",
+    "queued": "the agent was not at work, so it gets the text with its next prompt",
     "too_late": "the turn had already ended",
 }
 _VERBS = {"bash": "run", "write": "create", "edit": "change", "fetch": "fetch"}
@@ -127,6 +127,8 @@ def moved(result: Moved) -> str:
     if result.left:
         hint = "" if result.state == "applied" and result.files else " (--untraced undoes them)"
         lines += [f"Left as they are{hint}:", *(f"  {path}" for path in result.left[:40])]
+    if result.state == "undone" and result.files:
+        lines.append(f"To put them back: kiteline accept --turn {result.turn}")
     return text.inert("\n".join(lines)) + "\n"
 
 

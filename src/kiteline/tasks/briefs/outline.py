@@ -8,7 +8,8 @@ from typing import NamedTuple
 ITEMS = {
     "Goal": "goals?|objectives?|目标",
     "Context": "context|background|上下文|背景",
-    "Scope": "scope|in scope|allowed (?:paths|files)|(?:改动|修改|允许)?范围",
+    "Scope": "scope(?: of work)?|(?:files |paths )?in scope|allowed (?:paths|files)|"
+    "(?:改动|修改|允许)?范围",
     "Acceptance": "acceptance(?: criteria| tests?| commands?)?|checks|验收(?:标准|条件)?",
     "Evidence": "evidence(?: required)?|required evidence|证据(?:要求)?",
     "Non-goals": "non[- ]?goals?|out[- ]of[- ]scope|非目标|不做(?:什么)?",
@@ -19,14 +20,16 @@ MAX_LINE = 4000
 
 _NAMES = "|".join(f"(?P<item{number}>{names})" for number, names in enumerate(ITEMS.values()))
 _LABEL = re.compile(
-    rf"""(?ix: (?P<heading>\#+\ *)? (?:[-*+]\ +)? [*_]* (?:\(?\d+[.)、]\ *)? [*_]* )(?i:{_NAMES})"""
+    rf"""(?ix: (?P<heading>\#+\ *)? (?:[-*+]\ +)? [*_]* (?:\(?\d+[.),]\ *)? [*_]* )(?i:{_NAMES})"""
     r"""(?x: [*_]* (?:\ *\([^)]*\))? [*_]* """
     r"""(?: \ *(?::|[\u2013\u2014-]\ )[*_]*\ *(?P<rest>.*) | \ *\#* ) )"""
 )
-_LIST_MARKER = re.compile(r"\A(?:[-*+•] +(?:\[[ xX]\] +)?|\(?\d+[.)、] +)")
+_LIST_MARKER = re.compile(r"\A(?:[-*+•] +(?:\[[ xX]\] +)?|\(?\d+[.),] +)")
 _FILLER = re.compile(r"[-=_*|> ]*|TODO|TBD|<[^>]*>|\.\.\.")
+_TABLE_ROW = re.compile(r"\A\| *+([^|`]*\w[*_]*) *\|(.*)\|\Z")
 _FENCE = re.compile(r"(`{3,}|~{3,}) *(\w*)")
 _SCRIPT = re.compile(r"\A(?:cd|export|source|\.|for|if|while|case) |\A\w+=\S*\Z|<<|[|&]\Z")
+_SEPARATORS = str.maketrans({"\t": " ", "、": ", "})
 _SHELLS = ("", "sh", "bash", "shell", "zsh", "console", "text")
 
 
@@ -74,7 +77,7 @@ def _lines(text: str) -> Iterator[Line]:
         elif opening := _FENCE.fullmatch(line):
             fence, language = opening[1], opening[2].lower()
         else:
-            yield Line(_plain_punctuation(line[:MAX_LINE]))
+            yield Line(_TABLE_ROW.sub(r"\1: \2", _plain_punctuation(line[:MAX_LINE])).strip())
     yield from _code(block) if language in _SHELLS else ()
 
 
@@ -92,5 +95,5 @@ def _code(block: list[str]) -> Iterator[Line]:
 def _plain_punctuation(line: str) -> str:
     """Full-width and no-break forms become ASCII, except in code spans."""
     parts = line.split("`")
-    parts[::2] = [unicodedata.normalize("NFKC", part).replace("\t", " ") for part in parts[::2]]
+    parts[::2] = [unicodedata.normalize("NFKC", part).translate(_SEPARATORS) for part in parts[::2]]
     return "`".join(parts)

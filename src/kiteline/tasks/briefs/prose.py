@@ -13,7 +13,7 @@ from kiteline.tasks.briefs.outline import Line
 _SPAN = re.compile(r"`([^`]+)`")
 _CLAUSE_END = re.compile(
     r"[;。]|\. | [\u2013\u2014-] |[,(] ?(?=(?:no|not|never) |不|除)"
-    r"|[( ](?=(?:but|except|excluding) )"
+    r"|[( ](?=(?:but|except|excluding|so that|you may|see|like) )"
 )
 _NOTHING_ELSE = re.compile(r"(?i)\b(?:and |but )?(?:nothing|nowhere) else\b")
 _FORBIDDING = re.compile(
@@ -22,9 +22,10 @@ _FORBIDDING = re.compile(
     r"|不|禁止|除|勿|只读"
 )
 _PATH = re.compile(r"(?!and/or|e\.g|i\.e)!?[\w.*{}\[\]@/\\+,-]+")
-_LOOKS_LIKE_A_PATH = re.compile(r"[/*]|\w\.[a-z]\w*\Z|\A\.\w")
+_LOOKS_LIKE_A_PATH = re.compile(r"[/*]|\w\.[a-z]\w*\Z|\A\.\w|\A[A-Z]\w+file\Z")
 _PASSES = re.compile(
-    r"(?i) ?(?: (?:must|should|still))?(?: pass(?:es)?| succeeds?| is green| exits? 0|通过)\W*\Z"
+    r"(?i) ?(?: (?:must|should|still))?"
+    r"(?: pass(?:es)?| succeeds?| is (?:green|clean)| exits? 0|通过)\W*\Z"
 )
 _PROGRAM = re.compile(
     r"(?:\w+=\S* )*(?:\./\S+|pytest|python[\d.]*|uv|poetry|tox|nox|ruff|mypy|pyright|make|just|npm"
@@ -33,7 +34,14 @@ _PROGRAM = re.compile(
 )
 _NOT_TO_RUN = re.compile(r"(?i)(?:not|never|n't) (?:run|use)\b|不要")
 _GREP = re.compile(r"(?:git )?grep [^|;&]*\Z")
-_FINDS_NOTHING = re.compile(r"nothing|no (?:match|result|output|hit)|empty")
+_VERB = r" *(?:must |should |now )?"
+_FINDS_NOTHING = re.compile(
+    rf"{_VERB}(?:(?:is|be) empty|\w+ (?:nothing|no (?:match|result|output)))"
+)
+_FAILS = re.compile(rf"{_VERB}fails?\b")
+_EXITS = re.compile(rf"{_VERB}exits?(?: with)?(?: status| code)? (\d+)")
+_SHOWS = re.compile(rf"{_VERB}(?:show|print|output|return|list|give)s? (?!no (?:error|warn)|0\b)")
+_FOR_READING = re.compile(r"(?i)read(?:ing)?|reference|see|like|match(?:es)?|.*(?:参考|阅读).*")
 _SENTENCE = re.compile(r" (?:the|that|sure|is|are|should|must) |\w\.\Z")
 _NARROWED = r"(?:write|edit|bash|fetch)\([^`]+?\)"
 _GRANT = re.compile(rf"(?i){_NARROWED}|read|write|edit|bash|fetch|\*|mcp__[\w*-]+")
@@ -55,13 +63,18 @@ def in_context(lines: list[Line]) -> Iterator[Line]:
 
 
 def paths_in(line: Line) -> Iterator[str]:
-    """What a clause forbids comes with a `!`."""
+    """What a clause forbids comes with a `!`. What it offers for reading is left out."""
+    is_list = all(len(entry.split()) == 1 for entry in re.split(r",? and |, ?", line.text))
     for words, spans, forbids in _clauses(line):
-        is_list = forbids == line.forbidden and len(line.text.split()) <= line.text.count(",") + 1
-        bare = [w for w in words if _LOOKS_LIKE_A_PATH.search(w) or (is_list and w.isascii())]
-        for path in spans or filter(_PATH.fullmatch, bare):
-            if not path.endswith("()"):
-                yield f"!{path}" if forbids else path
+        if not forbids and any(map(_FOR_READING.fullmatch, words)):
+            continue
+        names = spans or [word for word in words if _PATH.fullmatch(word) and word != "and"]
+        # In a sentence, a name could be that of a class.
+        trusted = (is_list and forbids == line.forbidden) or (spans and len(words) <= 1)
+        for name in names:
+            is_plain = trusted and (spans or name.isascii()) and not name.endswith("()")
+            if is_plain or _LOOKS_LIKE_A_PATH.search(name):
+                yield f"!{name}" if forbids else name
 
 
 def commands_in(line: Line) -> Iterator[str]:
@@ -69,18 +82,30 @@ def commands_in(line: Line) -> Iterator[str]:
         return
     if line.is_code:
         yield line.text
-    elif spans := [span.removeprefix("$ ") for span in _SPAN.findall(line.text)]:
-        rest = _PASSES.sub("", _SPAN.sub("", line.text)).strip(" .:").lower()
-        alone = len(spans) == 1 and rest in ("", "run")
-        for span in spans:
-            if _GREP.match(span) and _FINDS_NOTHING.search(rest):
-                yield f"! {span}"
-            elif alone or _PROGRAM.match(span):
-                yield span
+    elif "`" in line.text:
+        before, *rest = _SPAN.split(line.text)
+        for span, after in zip(rest[::2], rest[1::2], strict=True):
+            said = _PASSES.sub("", before + after).strip(" .:").lower()
+            command = span.removeprefix("$ ")
+            if _PROGRAM.match(command) or (len(rest) == 2 and said in ("", "run")):
+                yield from _expecting(command, after)
     else:
-        command = _PASSES.sub("", line.text.removeprefix("$ "))
-        if _PROGRAM.match(command) and not _SENTENCE.search(command):
-            yield command
+        for part in re.split(r",? and (?=\w)| \(|\)\W*\Z", line.text):
+            command = _PASSES.sub("", re.sub(r"(?i)\A(?:\$|run) ", "", part))
+            if _PROGRAM.match(command) and not _SENTENCE.search(command):
+                yield command
+
+
+def _expecting(command: str, words: str) -> Iterator[str]:
+    """The check for what is said of a command. There is none if only a reader can judge that."""
+    if status := _EXITS.match(words):
+        yield command if status[1] == "0" else f"({command}); test $? = {status[1]}"
+    elif _FAILS.match(words) or (_FINDS_NOTHING.match(words) and _GREP.match(command)):
+        yield f"! {command}"
+    elif _FINDS_NOTHING.match(words):
+        yield f'output=$({command}) && test -z "$output"'
+    elif not _SHOWS.match(words):
+        yield command
 
 
 def grants_in(line: Line) -> Iterator[str]:
