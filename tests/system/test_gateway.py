@@ -114,7 +114,8 @@ def test_an_agents_token_opens_no_operation_and_ends_with_its_runner(kiteline, o
 def test_a_request_is_held_while_the_hub_is_dead(kiteline, model, openai):
     kiteline("submit", steps(["say", "begun "], ["wait_for", "go"], CHAT), env=openai)
     kiteline.await_text("begun")
-    kiteline.hub().kill()
+    (hub := kiteline.hub()).kill()
+    eventually(lambda: set(kiteline.processes("kiteline.hub")) - {hub})  # starting, not yet up
     (kiteline.workspace / "go").touch()
     eventually(lambda: model.answered)
     assert kiteline("watch").stdout.startswith("begun 200")

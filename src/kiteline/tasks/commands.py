@@ -10,9 +10,10 @@ from collections.abc import Iterable
 
 from kiteline.changes.globs import wildcard
 
-_WORD = r"""(?:[\w@%+=:,./*?~^\[\]-]|'[^']*'|"[^"$`\\!]*")++"""
+# No possessive quantifier: Python before 3.11.5 matches those wrongly.
+_WORD = r"""(?:[\w@%+=:,./*?~^\[\]-]|'[^']*'|"[^"$`\\!]*")+"""
 _TOKEN = re.compile(
-    rf"""[ \t]*+(?:
+    rf"""[ \t]*(?:
         (?:[12]?>&[12]|[12]?>[ ]?/dev/null)(?=[ \t\n;|&]|\Z)  # these write no file
       | (?P<separator>&&|\|\||[;|\n])
       | (?P<word>{_WORD})(?=[ \t\n;|&]|\Z)

@@ -26,7 +26,7 @@ _LABEL = re.compile(
 )
 _LIST_MARKER = re.compile(r"\A(?:[-*+•] +(?:\[[ xX]\] +)?|\(?\d+[.),] +)")
 _FILLER = re.compile(r"[-=_*|> ]*|TODO|TBD|<[^>]*>|\.\.\.")
-_TABLE_ROW = re.compile(r"\A\| *+([^|`]*\w[*_]*) *\|(.*)\|\Z")
+_TABLE_ROW = re.compile(r"\A\|([^|`]*\w[*_]*) *\|(.*)\|\Z")
 _FENCE = re.compile(r"(`{3,}|~{3,}) *(\w*)")
 _SCRIPT = re.compile(r"\A(?:cd|export|source|\.|for|if|while|case) |\A\w+=\S*\Z|<<|[|&]\Z")
 _SEPARATORS = str.maketrans({"\t": " ", "、": ", "})
