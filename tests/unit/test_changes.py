@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kiteline.changes import globs, placing, record, scope
+from kiteline.changes import globs, placing, record, scope, walk
 from kiteline.changes.summary import Verdict
 from kiteline.changes.tracker import Tracker
 from kiteline.kernel.errors import KitelineError
@@ -140,6 +140,18 @@ def test_an_edit_made_while_a_move_is_under_way_stops_it(tracker, tmp_path, monk
     ):
         kept.move(kept.paths, forward=False)
     assert [(folder / name).read_text() for name in "ab"] == ["new", "mine"]
+
+
+def test_a_second_core_misses_no_change(tracker, tmp_path, monkeypatch):
+    monkeypatch.setattr(walk, "_MARKS_WORTH_A_FORK", 0)
+    monkeypatch.setattr(walk, "CLOCK_TICK_NS", 0)
+    folder, chance = tmp_path / "w", random.Random(6)
+    names = [f"{number % 20}/{number}" for number in range(100)]
+    fill(folder, dict.fromkeys(names, ""))
+    for size in range(1, 10):
+        baseline = tracker.begin("turn", [], overlay=True)
+        fill(folder, dict.fromkeys(edited := chance.sample(names, 7), "x" * size))
+        assert [change.path.decode() for change in tracker.find(baseline).changes] == sorted(edited)
 
 
 def test_what_is_ignored_is_what_git_ignores(tracker, tmp_path):

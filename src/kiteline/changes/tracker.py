@@ -12,9 +12,10 @@ import msgspec
 from kiteline.changes import git, record, scope, snapshot, tracing
 from kiteline.changes.ignoring import Rules, folders_above
 from kiteline.changes.mirror import Mirror
-from kiteline.changes.snapshot import Change, Snapshot, Walk
+from kiteline.changes.snapshot import Change, Snapshot
 from kiteline.changes.summary import Changes, FileChange, Origin, Verdict
 from kiteline.changes.views import View
+from kiteline.changes.walk import Walk
 from kiteline.sandbox import untrusted, visibility
 from kiteline.sandbox.untrusted import printable
 
