@@ -23,7 +23,7 @@ import uvloop
 from aiohttp import web
 
 from kiteline import home, ignition
-from kiteline.access.tokens import Access
+from kiteline.access.tokens import OWNER, Access
 from kiteline.agents.catalog import Catalog
 from kiteline.agents.planning import Planner
 from kiteline.config import ConfigFile
@@ -65,7 +65,7 @@ class Hub:
 
         journal, post = Journal(), Post()
         recorder = Recorder(journal)
-        secrets = Secrets(store, Path(home.SECRET_KEY))
+        self._secrets = secrets = Secrets(store, Path(home.SECRET_KEY))
         planner = Planner(secrets)
         watching = Watching(store, journal)
         self._interactions = interactions = Interactions(store, config, recorder, post)
@@ -82,6 +82,7 @@ class Hub:
             self._access,
             self.lifecycle,
             interactions,
+            secrets,
             watching,
             self._review,
             Opening(store, config, planner, recorder),
@@ -94,6 +95,7 @@ class Hub:
 
     async def serve(self, on_ready: Callable[[str], None]) -> Exit:
         await self._access.ensure_owner_token(Path(home.OWNER_TOKEN))
+        await self._secrets.remember(OWNER, env=dict(os.environ))  # as `serve` was given them
         channel = ChannelDoor(self.kernel, self._access, self._config, self._port.getsockname()[1])
         await channel.publish()
         public = web.AppRunner(
@@ -170,7 +172,7 @@ async def _live(manner: str, start_lock: int, outcome: int | None) -> NoReturn:
         os.set_inheritable(leaving.start_lock, True)
         python = leaving.python or sys.executable
         command = ignition.module_command("kiteline.hub", manner, leaving.start_lock, python=python)
-        os.execv(python, command)
+        os.execve(python, command, ignition.inherited_environment())
     os._exit(0)
 
 

@@ -28,6 +28,7 @@ class Relay:
         self._build = home.build().encode()
         self._bookmark = b""
         self._interrupted = False
+        self._started_hub = False
         self._unsent = bytearray()
         self._stdin: bytes | None = None
         self._socket = _socket.socket(_socket.AF_UNIX)
@@ -41,7 +42,7 @@ class Relay:
         from kiteline import ignition
 
         try:
-            ignition.ensure_hub()
+            self._started_hub = ignition.ensure_hub() is not None
         except ignition.StartFailed as failure:
             sys.exit(f"kiteline: {failure}")
         self.connect()
@@ -101,7 +102,7 @@ class Relay:
             self._invocation,
             self._bookmark,
             os.fsencode(self._folder),
-            bytes(map(os.isatty, (0, 1, 2))),
+            bytes([*map(os.isatty, (0, 1, 2)), self._started_hub]),
             b"%d" % (os.get_terminal_size(2).columns if os.isatty(2) else 0),
             b"".join([os.fsencode(argument) + b"\0" for argument in self._arguments]),
             b"".join([b"%s=%s\0" % variable for variable in os.environb.items()]),

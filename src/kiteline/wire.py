@@ -4,7 +4,7 @@ The command imports this, so this imports nothing.
 """
 
 # From the command.
-HELLO = 1  # build, token, invocation id, bookmark, folder, terminals, columns, arguments, variables
+HELLO = 1  # build, token, invocation id, bookmark, folder, flags, columns, arguments, variables
 REPLY = 2  # "" or why the request failed, then the data
 INTERRUPT = 3
 INPUT = 4  # whole lines of standard input; nothing, at its end

@@ -18,7 +18,6 @@ def test_the_25_assertions_of_the_manager_channel(kiteline, agent, model, channe
     fill(folder, {"a.txt": "alpha line\n", "b.txt": "beta line\n"})
     with urllib.request.urlopen(kiteline.json("status")["url"] + "/healthz") as health:
         assert health.status == 200
-    kiteline("doctor")  # The channel has no shell, so the hub has to have seen the key.
 
     assert stat.S_IMODE((kiteline.state / "kimi-channel.token").stat().st_mode) == 0o600  # 1, 2
     assert channel().request("health")["ok"]  # 3, 4

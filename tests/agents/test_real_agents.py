@@ -1,10 +1,11 @@
 """Real agents, in the sandbox, against the scripted model."""
 
 import json
+import os
 
 import pytest
 
-from tests.support.bench import eventually, fill, git
+from tests.support.bench import TOOLS, eventually, fill, git
 from tests.support.model import (
     INPUT_TOKENS,
     KEY,
@@ -228,3 +229,31 @@ def test_a_wrong_key_ends_the_turn_with_the_cause(kiteline, agent, model):
     failed = kiteline("run", "--timeout", "60s", model.task(), status=1)
     assert "401" in failed.stderr
     assert "sk-wrong" not in failed.stdout + failed.stderr
+
+
+def test_an_agent_that_kiteline_installed_runs_with_the_state_absent(kiteline, model):
+    registry = {
+        k: v
+        for k, v in os.environ.items()
+        if k == "NODE_EXTRA_CA_CERTS"
+        or k.lower().startswith("npm_config_")
+        or k.lower().endswith("_proxy")
+    }
+    assert (
+        "needs Node.js 24.15"
+        in kiteline(
+            "agents", "install", "kimi", env={"PATH": str(old_node(kiteline))}, status=1
+        ).stderr
+    )
+    kiteline.env["PATH"] = f"{TOOLS}/node/bin:/usr/bin:/bin"
+    kiteline("agents", "install", "kimi", env=registry)
+    keys = {"KIMI_API_KEY": KEY, "KIMI_BASE_URL": f"{model.url}/v1"}
+    task = model.task(run(f"ls {kiteline.state}"))
+    report = kiteline.json("run", "--agent", "kimi", "--allow", "bash", task, env=keys)
+    assert "No such file" in report["trajectory"][1]["text"]
+
+
+def old_node(kiteline):
+    fill(kiteline.home, {"old/node": "#!/bin/sh\necho v18.19.0"})
+    (kiteline.home / "old/node").chmod(0o755)
+    return kiteline.home / "old"

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from kiteline import home
+from kiteline import home, ignition
 from kiteline.agents.presets import EVERY_GRANT, PRESETS, Preset
 from kiteline.config import AgentConfig, Config, ConfigFile, GrantKind, ProviderName
 from kiteline.egress.providers import PROVIDERS
@@ -91,7 +91,7 @@ class AgentList(Shape, frozen=True):
 def shell_of(caller: Caller, env: dict[str, str] | None) -> Mapping[str, str]:
     """A shell's variables decide on mounts and keys, so only an admin's are heeded."""
     heeded = Role.ADMIN in (caller.role, caller.manages_for)
-    return env if env is not None and heeded else os.environ
+    return env if env is not None and heeded else ignition.inherited_environment()
 
 
 def search_path(shell: Mapping[str, str]) -> list[str]:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from kiteline.changes.blobs import Blobs
@@ -53,7 +54,9 @@ def tracked_but_ignored(workspace: str, also_visible: Sequence[str]) -> list[byt
     return listing.stdout.split(b"\0")[:-1]
 
 
-def patch(changes: Sequence[Change], blobs: Blobs) -> tuple[bytes, dict[bytes, FileDiff]]:
+def patch(
+    changes: Sequence[Change], blobs: Blobs, folder: Path
+) -> tuple[bytes, dict[bytes, FileDiff]]:
     """A patch that `git apply` takes, and its figures by path.
 
     This works in a scratch repository of the changed files alone, far from the workspace.
@@ -62,7 +65,7 @@ def patch(changes: Sequence[Change], blobs: Blobs) -> tuple[bytes, dict[bytes, F
     changes = [change for change in changes if change.kept]
     if git is None or not changes:
         return b"", {}
-    with tempfile.TemporaryDirectory(dir=".", prefix="scratch-") as scratch:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
         command = [git, "--git-dir", scratch, "-c", "core.fsync=none", "-c", "core.quotePath=false"]
         subprocess.run([*command, "init", "-q", "--bare", "--template="], env=_ENV, check=True)
         importing = [

@@ -45,6 +45,7 @@ class Tracker:
         self.mirror = Mirror.of(workspace)
         self.view = View(workspace, folder / "view")
         self._workspace = workspace
+        self._folder = folder
         self._baseline_file = folder / "baseline"
         self._of_copy = Mirror(folder)  # only for its snapshot, as a copy's files have other times
         self._tracked: tuple[object, list[bytes]] = (None, [])
@@ -113,7 +114,7 @@ class Tracker:
         times = {change.path: _changed_at(root, change.path) for change in found.changes}
         outside = set(found.out_of_scope)
         with self.mirror.blobs().session() as blobs:
-            patch, figures = git.patch(found.changes, blobs)
+            patch, figures = git.patch(found.changes, blobs, self._folder)
             # The two halves of a rename are never parted.
             for new, old in ((path, d.old_path) for path, d in figures.items() if d.old_path):
                 # A file that moved with its folder has no time of its own for it.

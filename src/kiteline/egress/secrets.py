@@ -6,6 +6,7 @@ The key is a file beside the database, so a copy of the database alone gives not
 import functools
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -15,6 +16,9 @@ import sqlalchemy as sa
 from kiteline.config import ProviderName
 from kiteline.egress import providers
 from kiteline.egress.providers import Credential
+from kiteline.kernel.errors import KitelineError
+from kiteline.kernel.operations import operation
+from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import now
 from kiteline.store.database import Store, Transaction, metadata
 
@@ -72,6 +76,13 @@ class Secrets:
             elif stored:
                 remembered[name] = stored[0]
         return current | remembered
+
+    @operation("keys.remember", Role.ADMIN)
+    async def remember(self, caller: Caller, *, env: dict[str, str]) -> None:
+        """Store the model keys among these variables, for the doors that have no shell."""
+        for name in providers.PROVIDERS:
+            with suppress(KitelineError):  # A run that needs this one will say what is wrong.
+                await self.credentials((name,), env)
 
     def _keep(self, provider: ProviderName, credential: Credential, tx: Transaction) -> None:
         place = {"name": _name(provider), "origin": credential.origin}

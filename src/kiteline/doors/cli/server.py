@@ -13,9 +13,10 @@ from kiteline.access.tokens import Access
 from kiteline.doors.cli import commands, text
 from kiteline.doors.cli.invocation import ExitStatus, Invocation
 from kiteline.doors.cli.terminal import Terminal, parse_build
+from kiteline.egress.secrets import Secrets
 from kiteline.kernel.background import Background
 from kiteline.kernel.errors import Code, KitelineError
-from kiteline.kernel.operations import Kernel
+from kiteline.kernel.operations import Client, Kernel
 from kiteline.kernel.roles import Role
 from kiteline.system.lifecycle import Exit, Lifecycle
 
@@ -90,6 +91,8 @@ class CommandDoor:
                 self._lifecycle.leave(Exit("restart", hello.python))
             if self._lifecycle.exit.done():
                 return None
+            if hello.started_hub and caller.has(Role.ADMIN):
+                await Client(self._kernel, caller).call(Secrets.remember, env=hello.env)
             parsed = commands.parse(hello.arguments)
             as_json = parsed.as_json
             invocation = Invocation(

@@ -23,6 +23,7 @@ class Hello(NamedTuple):
     bookmark: str
     folder: str
     is_terminal: tuple[bool, ...]  # stdin, stdout, stderr
+    started_hub: bool
     columns: int
     arguments: list[str]
     env: dict[str, str]
@@ -55,7 +56,7 @@ class Terminal:
     @classmethod
     async def greet(cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> "Terminal":
         _, fields = await _read_frame(reader)
-        build, token, invocation, bookmark, folder, terminals, columns, arguments, env = (
+        build, token, invocation, bookmark, folder, flags, columns, arguments, env = (
             field.decode(errors="replace") for field in fields
         )
         build, _, python = build.partition(" ")
@@ -66,7 +67,8 @@ class Terminal:
             invocation,
             bookmark,
             folder,
-            tuple(flag != "\0" for flag in terminals),
+            tuple(flag != "\0" for flag in flags[:3]),
+            flags[3:] == "\1",
             int(columns) or 100,
             arguments.split("\0")[:-1],
             dict(variable.partition("=")[::2] for variable in env.split("\0")[:-1]),
