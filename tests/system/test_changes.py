@@ -224,3 +224,14 @@ def test_what_the_hub_applies_meanwhile_is_not_put_down_to_another_worker(kiteli
     kiteline.await_text("begun")
     kiteline.shell("touch a", "--scope", "a")
     assert origins(kiteline.json("watch", "-c", "free")) == {"a": "untraced", "b": "granted"}
+
+
+def test_a_workspace_within_a_repository_has_its_rules_unless_they_ignore_it(kiteline, repository):
+    fill(
+        repository,
+        {".gitignore": "*.log\n/web/dist/\n/scratch/\n", "web/kept.log": "1", "scratch/x": ""},
+    )
+    git(repository, "add", "-f", "web/kept.log")
+    command = "mkdir dist; touch dist/app a.log new; echo 2 > kept.log"
+    assert set(found(kiteline.json("run", *SHELL, "--cwd", "web", command))) == {"new", "kept.log"}
+    assert len(found(kiteline.json("run", *SHELL, "--cwd", "scratch", command))) == 4

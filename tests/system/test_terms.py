@@ -334,3 +334,12 @@ def test_a_file_too_large_to_keep_is_neither_applied_nor_reworked(kiteline):
 def test_a_git_folder_under_another_name_is_held(kiteline):
     command = "mkdir -p r/objects r/refs; touch r/{HEAD,config,objects/k,refs/k}"
     assert "r/config" in kiteline.shell(command, "--scope", "r", status=1).stderr
+
+
+def test_held_changes_do_not_follow_a_link_that_replaced_the_workspace(kiteline):
+    (outside := kiteline.home / "outside").mkdir()
+    kiteline.shell("touch x", "--hold", "-c", "k")
+    kiteline.workspace.rmdir()
+    kiteline.workspace.symlink_to(outside)
+    assert "replaced by a link" in kiteline("accept", "-c", "k", status=1).stderr
+    assert not list(outside.iterdir())

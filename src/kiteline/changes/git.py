@@ -30,11 +30,17 @@ def executable() -> str | None:
     return shutil.which("git", path=_SYSTEM_PATH)
 
 
-def tracked_but_ignored(workspace: str, also_visible: Sequence[str]) -> list[bytes]:
+def top_of(workspace: str) -> str:
+    """The top of the repository that a workspace lies in, or else the workspace itself."""
+    folders = map(str, (Path(workspace), *Path(workspace).parents[:-1]))
+    return next((folder for folder in folders if os.path.lexists(f"{folder}/.git")), workspace)
+
+
+def tracked_but_ignored(workspace: str, repository: Sequence[str]) -> list[bytes]:
     """A repository's settings can run code, so git sees a workspace only from inside a sandbox."""
     git = executable()
     try:
-        sandbox = bubblewrap.read_only([workspace, *also_visible])
+        sandbox = bubblewrap.read_only(repository)
     except KitelineError:
         return []
     options = ["-C", workspace, "-c", "safe.directory=*", "-c", "core.fsmonitor=false"]

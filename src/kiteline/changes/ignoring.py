@@ -7,10 +7,12 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kiteline.changes import globs
 from kiteline.changes.blobs import digest_of
+from kiteline.sandbox import untrusted
 
 _CACHES = frozenset(
     b"node_modules .venv __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox".split()
@@ -19,6 +21,27 @@ _CACHES = frozenset(
 
 def folders_above(paths: Iterable[bytes]) -> set[bytes]:
     return {path[: slash.start()] for path in paths for slash in re.finditer(b"/", path)}
+
+
+class Outer(NamedTuple):
+    """The rules that reach a workspace from the repository that it is, or lies in."""
+
+    base: bytes = b""
+    files: tuple[tuple[bytes, bytes], ...] = ()
+
+    @classmethod
+    def of(cls, workspace: str, top: str) -> "Outer":
+        def text_of(name: bytes) -> bytes:
+            return (untrusted.read_text(os.path.join(top, os.fsdecode(name))) or "").encode()
+
+        rules = Rules.at_root(cls(), ()).adding(b"", text_of(b".git/info/exclude"))
+        base = b""
+        for name in Path(workspace).relative_to(top).parts:
+            rules = rules.adding(base, text_of(base + b".gitignore"))
+            if not rules.admits(base + os.fsencode(name), is_folder=True):
+                return cls()  # It is no part of that repository.
+            base += os.fsencode(name) + b"/"
+        return cls(base, rules.files)
 
 
 class Wanted:
@@ -36,18 +59,20 @@ class Rules:
     key: bytes
     wanted: Wanted
     files: tuple[tuple[bytes, bytes], ...] = ()  # each ignore file's folder and text, nearest first
+    base: bytes = b""  # the workspace's place in its repository, from whose top those folders count
     within: Literal["plain", "ignored", "wanted"] = "plain"
 
     @classmethod
-    def at_root(cls, excluded: bytes, wanted: Iterable[bytes]) -> "Rules":
+    def at_root(cls, outer: Outer, wanted: Iterable[bytes]) -> "Rules":
         paths = sorted(wanted)
-        return cls(digest_of(b"\0".join(paths)), Wanted(paths)).adding(b"", excluded)
+        key = digest_of(b"\0".join([*paths, outer.base, *(text for _, text in outer.files)]))
+        return cls(key, Wanted(paths), outer.files, outer.base)
 
     def adding(self, prefix: bytes, text: bytes) -> "Rules":
         if not text:
             return self
         key = digest_of(b"\0".join((self.key, prefix, text)))
-        return replace(self, key=key, files=((prefix, text), *self.files))
+        return replace(self, key=key, files=((self.base + prefix, text), *self.files))
 
     def admits(self, path: bytes, *, is_folder: bool) -> bool:
         if os.path.basename(path).lower() == b".git":
@@ -68,7 +93,9 @@ class Rules:
         if self.within == "ignored" or (is_folder and os.path.basename(path) in _CACHES):
             return True
         for prefix, text in self.files if self.within == "plain" else ():
-            verdict = _IgnoreFile.of(text).judge(os.fsdecode(path[len(prefix) :]), is_folder)
+            verdict = _IgnoreFile.of(text).judge(
+                os.fsdecode((self.base + path)[len(prefix) :]), is_folder
+            )
             if verdict is not None:
                 return verdict
         return False

@@ -103,6 +103,9 @@ class Record:
 
     def move(self, paths: set[bytes], *, forward: bool) -> None:
         """Apply the changes to these paths, or undo them. If this raises, nothing has changed."""
+        if os.path.realpath(self._root) != self._root or not os.path.isdir(self._root):
+            message = f"The workspace {self._root} is gone, or has been replaced by a link."
+            raise KitelineError(Code.CONFLICT, message, "Put it back, and try again.")
         steps = self._steps(paths, forward)
         _check_kept(steps)
         try:

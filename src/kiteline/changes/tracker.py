@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from kiteline.changes import git, record, scope, snapshot, tracing
-from kiteline.changes.ignoring import Rules, folders_above
+from kiteline.changes.ignoring import Outer, Rules, folders_above
 from kiteline.changes.mirror import Mirror
 from kiteline.changes.snapshot import Change, Snapshot
 from kiteline.changes.summary import Changes, FileChange, Origin, Verdict
@@ -28,7 +28,7 @@ class Baseline(msgspec.Struct, frozen=True):
     record_id: str
     began: int
     scope: list[str]
-    excluded: bytes
+    outer: Outer
     wanted: list[bytes]
     snapshot: Snapshot
 
@@ -56,18 +56,19 @@ class Tracker:
         if patterns:
             self.view.reset(overlay=overlay)
         in_copy = bool(patterns) and self.view.is_copy
-        wanted = [*self._tracked_but_ignored(), *map(os.fsencode, scope.named_paths(patterns))]
-        excluded = (untrusted.read_text(f"{self._workspace}/.git/info/exclude") or "").encode()
+        top = git.top_of(self._workspace)
+        wanted = [*self._tracked_but_ignored(top), *map(os.fsencode, scope.named_paths(patterns))]
+        outer = Outer.of(self._workspace, top)
         cache = self._of_copy if in_copy else self.mirror
         earlier = cache.latest(since=self.mirror.pruned_at() if in_copy else 0)
         with self.mirror.blobs().session() as blobs:
             walk = Walk(blobs, earlier, ignoring_as=None)
             taken = walk.run(
-                self.view.root if in_copy else self._workspace, Rules.at_root(excluded, wanted)
+                self.view.root if in_copy else self._workspace, Rules.at_root(outer, wanted)
             )
         if taken != earlier:
             cache.remember(taken)
-        baseline = Baseline(record_id, time.time_ns(), patterns, excluded, wanted, taken)
+        baseline = Baseline(record_id, time.time_ns(), patterns, outer, wanted, taken)
         self._baseline_file.write_bytes(msgspec.msgpack.encode(baseline))
         return baseline
 
@@ -79,7 +80,7 @@ class Tracker:
 
     def find(self, baseline: Baseline) -> Found:
         before, layered = baseline.snapshot, bool(baseline.scope) and not self.view.is_copy
-        rules = Rules.at_root(baseline.excluded, baseline.wanted)
+        rules = Rules.at_root(baseline.outer, baseline.wanted)
         with self.mirror.blobs().session() as blobs:
             walk = Walk(blobs, Snapshot() if layered else before, ignoring_as=before)
             after = walk.run(self._root(baseline), rules)
@@ -146,16 +147,15 @@ class Tracker:
     def _root(self, baseline: Baseline) -> str:
         return self.view.root if baseline.scope else self._workspace
 
-    def _tracked_but_ignored(self) -> list[bytes]:
+    def _tracked_but_ignored(self, top: str) -> list[bytes]:
         """Asked of git again only when its index has changed."""
-        repository = visibility.repository_of(self._workspace)
+        linked_to = visibility.repository_of(top)
         try:
-            index = f"{self._workspace}/.git" + ("" if repository else "/index")
-            stamp = os.stat(index).st_ctime_ns
+            stamp = os.stat(f"{top}/.git" + ("" if linked_to else "/index")).st_ctime_ns
         except OSError:
             return []
-        if repository or stamp != self._tracked[0]:
-            self._tracked = stamp, git.tracked_but_ignored(self._workspace, repository)
+        if linked_to or stamp != self._tracked[0]:
+            self._tracked = stamp, git.tracked_but_ignored(self._workspace, [top, *linked_to])
         return self._tracked[1]
 
 
