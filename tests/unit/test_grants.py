@@ -12,7 +12,7 @@ from kiteline.tasks.grants import Grant
 
 
 def covered(allow, tool, target=None):
-    return grants.covers(grants.parse([allow]), Need(tool, target), "/work/kite")
+    return grants.covers(grants.parse([allow]), Need(tool, target), "/srv/kite")
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def covered(allow, tool, target=None):
         "pytest -k 'a and b; c' tests/*.py",
         'pytest "two words" 2>&1',
         "pytest a >/dev/null && pytest b\n",
-        "cd /work/kite && pytest -q",
+        "cd /srv/kite && pytest -q",
         "'pytest' tests/é.py::test[1]",
     ],
 )
@@ -107,12 +107,12 @@ def test_any_text_is_grants_or_a_clear_error(text):
         ("edit(src/*.py)", "edit", "src/a.py", True),
         ("edit(src/*.py)", "edit", "src/deep/a.py", False),
         ("edit(./src/)", "edit", "src/deep/a.py", True),
-        ("edit(/work/kite/**/a.py)", "edit", "a.py", True),
+        ("edit(/srv/kite/**/a.py)", "edit", "a.py", True),
         ("edit(src/**)", "edit", None, False),
         ("fetch(https://example.com/*)", "fetch", "https://example.com/a", True),
         ("fetch(https://example.com/*)", "fetch", "https://example.com.evil/a", False),
         ("mcp__docs__*", "mcp__docs__search", None, True),
-        ("write(/work/kite/**)", "write", "/elsewhere", False),
+        ("write(/srv/kite/**)", "write", "/elsewhere", False),
         ("fetch(https://*.example.com/*)", "fetch", "https://other.test/.example.com/", False),
         ("bash(./scripts/* *)", "bash", "./scripts/../../bin/rm -rf .", False),
         ("b*", "bash", "ls", False),

@@ -51,7 +51,7 @@ def explain(stderr: str) -> KitelineError:
     if "uid map" in stderr or "RTM_NEWADDR" in stderr:
         fix = (
             "AppArmor keeps it from making user namespaces, as on Ubuntu 24.04. Allow that: "
-            f"echo 'profile bwrap {executable()} flags=(unconfined) {{ userns, }}' "
+            f"echo 'abi <abi/4.0>, profile bwrap {executable()} flags=(unconfined) {{ userns, }}' "
             "| sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap."
         )
     else:
