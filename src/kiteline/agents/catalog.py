@@ -48,12 +48,11 @@ class Entry:
         return Path(home.AGENTS, self.name).absolute()
 
     def program(self, shell: Mapping[str, str]) -> str | None:
-        path = os.pathsep.join(search_path(shell))
         if self.config.command:
-            return shutil.which(os.path.expanduser(self.config.command[0]), path=path)
+            return _which(os.path.expanduser(self.config.command[0]), shell)
         if self.preset is None:
-            return shutil.which("bash", path=path)
-        found = shutil.which(self.preset.executable, path=f"{self.folder}/node_modules/.bin:{path}")
+            return _which("bash", shell)
+        found = _which(self.preset.executable, shell, f"{self.folder}/node_modules/.bin")
         if found and self.preset.binary:
             beside = Path(installation_of(found)).glob(self.preset.binary)
             return min(map(str, beside), key=len, default=found)
@@ -132,14 +131,16 @@ def choose(config: Config, name: str | None, shell: Mapping[str, str]) -> Entry:
     )
 
 
+def _which(program: str, shell: Mapping[str, str], *first: str) -> str | None:
+    return shutil.which(program, path=os.pathsep.join([*first, *search_path(shell)]))
+
+
 async def check_node(entry: Entry, shell: Mapping[str, str]) -> None:
     needed = entry.preset.node if entry.preset else ()
-    node = shutil.which("node", path=os.pathsep.join(search_path(shell)))
-    version = (
-        (await run([node, "--version"], env={"HOME": os.path.expanduser("~")})).output.strip()
-        if node
-        else "none"
-    )
+    version = "none"
+    if node := _which("node", shell):
+        answer = await run([node, "--version"], env={"HOME": os.path.expanduser("~")})
+        version = answer.output.strip()
     if tuple(map(int, re.findall(r"\d+", version))) < needed:
         raise KitelineError(
             Code.UNAVAILABLE,
@@ -169,7 +170,7 @@ class Catalog:
             message = f"{name} is not a preset, so there is nothing to fetch."
             raise KitelineError(Code.BAD_PARAMS, message, f"The presets: {', '.join(PRESETS)}.")
         await check_node(entry, shell)
-        npm = shutil.which("npm", path=os.pathsep.join(search_path(shell)))
+        npm = _which("npm", shell)
         if npm is None:
             raise KitelineError(Code.UNAVAILABLE, "npm is not on PATH.", "Install Node.js.")
         # Beside the old one until it is whole, so that a failure leaves a working agent.

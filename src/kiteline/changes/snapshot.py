@@ -14,7 +14,7 @@ _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 class Entry(msgspec.Struct, frozen=True, array_like=True):
     mode: int
     digest: bytes
-    kept: bool = True  # Else it was too large, and its digest is only that of its marks.
+    kept: bool = True  # Else too large or unreadable, and its digest is only that of its marks.
 
 
 class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):

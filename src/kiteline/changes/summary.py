@@ -5,13 +5,14 @@ from typing import Literal
 from kiteline.kernel.shapes import Shape
 
 # By a call that was granted or approved; by the worker, without asking; or by who knows whom.
+FileStatus = Literal["added", "modified", "deleted", "renamed"]
 Origin = Literal["granted", "unasked", "untraced"]
 State = Literal["unchanged", "applied", "held", "discarded", "undone"]
 
 
 class FileChange(Shape, frozen=True):
     path: str
-    status: Literal["added", "modified", "deleted", "renamed"]
+    status: FileStatus
     origin: Origin
     additions: int
     deletions: int

@@ -13,7 +13,7 @@ from kiteline.changes import git, record, scope, snapshot, tracing
 from kiteline.changes.ignoring import Outer, Rules, folders_above
 from kiteline.changes.mirror import Mirror
 from kiteline.changes.snapshot import Change, Snapshot
-from kiteline.changes.summary import Changes, FileChange, Origin, Verdict
+from kiteline.changes.summary import Changes, FileChange, FileStatus, Origin, Verdict
 from kiteline.changes.views import View
 from kiteline.changes.walk import Walk
 from kiteline.sandbox import untrusted, visibility
@@ -170,6 +170,12 @@ def _changed_at(root: str, path: bytes) -> int:
             path = os.path.dirname(path)
 
 
+def _status(change: Change) -> FileStatus:
+    if change.after is None:
+        return "deleted"
+    return "modified" if change.before else "added"
+
+
 def _summarise(
     found: Found, origins: dict[bytes, Origin], patch: bytes, figures: dict[bytes, git.FileDiff]
 ) -> Changes:
@@ -189,13 +195,7 @@ def _summarise(
         files.append(
             FileChange(
                 path=printable(path),
-                status="renamed"
-                if diff.old_path
-                else "deleted"
-                if not after
-                else "modified"
-                if before
-                else "added",
+                status="renamed" if diff.old_path else _status(change),
                 origin=origins[path],
                 additions=diff.additions,
                 deletions=diff.deletions,
@@ -204,7 +204,7 @@ def _summarise(
                 old_mode=modes[0],
                 new_mode=modes[1],
                 out_of_scope=not found.out_of_scope.isdisjoint((path, diff.old_path)),
-                too_large=any(entry and not entry.kept for entry in (before, after)),
+                too_large=not change.kept,
             )
         )
     return Changes(

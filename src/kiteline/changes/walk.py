@@ -179,9 +179,8 @@ def _list(fd: int, prefix: bytes, rules: Rules) -> tuple[list[bytes], tuple[byte
     with os.scandir(fd) as listing:
         found = sorted((os.fsencode(e.name), e.is_dir(follow_symlinks=False)) for e in listing)
     admitted = [(name, kind) for name, kind in found if rules.admits(prefix + name, is_folder=kind)]
-    return [n for n, is_folder in admitted if not is_folder], tuple(
-        n for n, is_folder in admitted if is_folder
-    )
+    files = [name for name, is_folder in admitted if not is_folder]
+    return files, tuple(name for name, is_folder in admitted if is_folder)
 
 
 def _marks_of(name: bytes, fd: int) -> Marks:

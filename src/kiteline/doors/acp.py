@@ -133,12 +133,10 @@ class AcpAgent:
             background.cancel()
         report = await self._report(key, receipt.turn)
         self._update(key, *acp_updates.findings(report))
-        if cancelled.is_set() or report.reason.kind in _STOP_REASONS:
-            return {
-                "stopReason": "cancelled"
-                if cancelled.is_set()
-                else _STOP_REASONS[report.reason.kind]
-            }
+        if cancelled.is_set():
+            return {"stopReason": "cancelled"}
+        if report.reason.kind in _STOP_REASONS:
+            return {"stopReason": _STOP_REASONS[report.reason.kind]}
         raise RpcError(INTERNAL_ERROR, report.reason.message or report.reason.kind)
 
     async def _follow(self, receipt: Receipt, background: Background) -> None:

@@ -168,9 +168,7 @@ class McpDoor:
         caller = await admission.authenticate(self._access, admission.token_of(request))
         message = jsonrpc.parse(await request.read())
         if message is None:
-            return _reply(
-                400, None, error=jsonrpc.Fault(jsonrpc.PARSE_ERROR, "That is no JSON-RPC message")
-            )
+            return _reply(400, None, error=jsonrpc.UNREADABLE)
         if message.id is None or message.method is None:
             return web.Response(status=202)
         params = message.params if isinstance(message.params, dict) else {}

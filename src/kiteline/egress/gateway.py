@@ -65,9 +65,6 @@ class Gateway:
         app.router.add_route("*", "/{provider}/{call:.*}", self._forward)
         return app
 
-    async def close(self) -> None:
-        await self._client.close()
-
     async def _forward(self, request: web.Request) -> web.StreamResponse:
         offered = [request.headers.get(name, "").split() for name in _KEY_HEADERS]
         token = next((words[-1] for words in offered if words), request.query.get("key", ""))

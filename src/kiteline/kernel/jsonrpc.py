@@ -30,6 +30,9 @@ class Fault(msgspec.Struct, omit_defaults=True):
     data: Any = None
 
 
+UNREADABLE = Fault(PARSE_ERROR, "That is no JSON-RPC message")
+
+
 class Message(msgspec.Struct):
     id: Id | None = None
     method: str | None = None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.shapes import Shape
-from kiteline.kit.patches import Patch, Whole
+from kiteline.kit.patches import Patch
 
 
 class Trace(Shape, frozen=True):
@@ -50,6 +50,4 @@ def _without(patch: Patch, text: str | None, trace: Trace | None) -> str | None:
         return text
     if text == trace.installed:
         return trace.original  # to the byte
-    if isinstance(patch, Whole):
-        return text  # The user has made it their own, so it is theirs to come back to.
     return patch.remove(text, trace.original)

@@ -28,7 +28,7 @@ class Whole:
         return self.content
 
     def remove(self, text: str, original: str | None) -> str | None:
-        return original
+        return text  # The user has made it their own, so it is theirs to come back to.
 
 
 @dataclass(frozen=True)

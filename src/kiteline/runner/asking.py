@@ -1,7 +1,6 @@
 """One turn's approvals and questions, from the runner's side. The hub decides; this waits."""
 
 import asyncio
-import os
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -15,7 +14,14 @@ from kiteline.runner import acp, actions, questions
 from kiteline.runner.calls import Call
 from kiteline.runner.mail import Answer
 from kiteline.runner.transcript import Transcript
-from kiteline.runner.vocabulary import Action, AnyHappening, Interaction, Notice, Resolved
+from kiteline.runner.vocabulary import (
+    Action,
+    AnyHappening,
+    Interaction,
+    Notice,
+    Resolved,
+    new_interaction_id,
+)
 from kiteline.sandbox import untrusted
 from kiteline.sandbox.guard import Guard, Proposal
 
@@ -110,7 +116,7 @@ class Asking:
         return self._raise(kind="approval", reason=action.title, **details)
 
     def _raise(self, **fields: Any) -> str:
-        interaction = Interaction(self._turn, f"int-{os.urandom(5).hex()}", **fields)
+        interaction = Interaction(self._turn, new_interaction_id(), **fields)
         if not self.closed:
             self._open[interaction.id] = asyncio.get_running_loop().create_future()
             self._transcript.end_message()

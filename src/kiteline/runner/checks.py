@@ -1,7 +1,7 @@
 """Running a check, out of the worker's reach.
 
 It gets a sandbox, a home and a view of its own: the workspace, with only those changes that would
-be applied. So nothing that the worker did to its own test tools can make a check pass.
+be applied. So under a scope, what the worker did to its own test tools cannot make a check pass.
 """
 
 import asyncio

@@ -38,9 +38,7 @@ class Transcript:
         turn: int,
         dialect: Dialect,
         emit: Callable[[AnyHappening], None],
-        clock: Callable[[], int] = time.time_ns,
     ) -> None:
-        self._clock = clock
         self._turn = turn
         self._dialect = dialect
         self._emit = emit
@@ -98,7 +96,7 @@ class Transcript:
         return call
 
     def allowed(self, call: Call) -> None:
-        call.allowed_at = self._clock()
+        call.allowed_at = time.time_ns()
 
     def refused(self, call: Call) -> None:
         call.started_at = None
@@ -126,7 +124,7 @@ class Transcript:
     def _merge(self, update: acp.ToolUpdate) -> Call:
         call_id = update.tool_call_id
         if call_id not in self._open:
-            self._open[call_id] = Call(call_id, self._dialect, self._clock() - _NEWS_DELAY_NS)
+            self._open[call_id] = Call(call_id, self._dialect, time.time_ns() - _NEWS_DELAY_NS)
         call = self._open[call_id]
         call.merge(update)
         return call
@@ -148,6 +146,6 @@ class Transcript:
             if call.started_at and call.tool not in ("read", "fetch"):
                 paths = tuple(call.paths) if call.tool == "edit" and call.paths else None
                 start = call.allowed_at or call.started_at
-                self.windows.append(Window(start, self._clock(), bool(call.allowed_at), paths))
+                self.windows.append(Window(start, time.time_ns(), bool(call.allowed_at), paths))
             self._has_result = True
             self._emit(ToolResult(self._turn, self._step, call.id, ok, text))

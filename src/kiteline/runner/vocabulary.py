@@ -1,5 +1,6 @@
 """What happens in a turn, in the same words whichever agent is at work."""
 
+import os
 from typing import Any, Literal
 
 from kiteline.changes.summary import Changes, Verdict
@@ -167,6 +168,10 @@ class Interaction(Happening, frozen=True, tag="interaction"):
     questions: list[Question] = []
     auto: bool = False  # The turn's own permissions settled it,
     outcome: Outcome | None = None  # like this.
+
+
+def new_interaction_id() -> str:
+    return f"int-{os.urandom(5).hex()}"
 
 
 class Resolved(Happening, frozen=True, tag="interaction_resolved"):

@@ -29,9 +29,8 @@ def reach(root: str, relative: str, *, make: bool = True, clear: bool = False) -
             if make:
                 with suppress(FileExistsError):
                     os.mkdir(folder, dir_fd=fd)
-                    os.chmod(
-                        folder, 0o755, dir_fd=fd
-                    )  # The hub's own umask is not for a workspace.
+                    # The hub's own umask is not for a workspace.
+                    os.chmod(folder, 0o755, dir_fd=fd)
             fd, parent = os.open(folder, _FOLDER, dir_fd=fd), fd
             os.close(parent)
         yield Path(f"/proc/self/fd/{fd}", name)

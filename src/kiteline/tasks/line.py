@@ -98,15 +98,12 @@ class Line:
         if self.alive:  # So the process id is still its own.
             self.fault = self.fault or fault
             with suppress(OSError, ValueError):
-                os.kill(
-                    self._pid or int((self.folder / mail.HEARTBEAT).read_text()), signal.SIGKILL
-                )
+                os.kill(self._process_id(), signal.SIGKILL)
 
     async def cause_of_death(self) -> str:
         ending = "died"
         with suppress(OSError, ValueError):  # It may be an earlier hub's child.
-            pid = self._pid or int((self.folder / mail.HEARTBEAT).read_text())
-            _, status = await asyncio.to_thread(os.waitpid, pid, 0)
+            _, status = await asyncio.to_thread(os.waitpid, self._process_id(), 0)
             ending = describe_exit(os.waitstatus_to_exitcode(status))
         return f"The runner {self.fault or ending}."
 
@@ -118,6 +115,9 @@ class Line:
             if end:
                 end.close()
         self._inbound = self._outbound = None
+
+    def _process_id(self) -> int:
+        return self._pid or int((self.folder / mail.HEARTBEAT).read_text())
 
     def _give_up(self, error: Exception) -> None:
         self.damaged = True

@@ -36,13 +36,10 @@ class Outcome(Shape, frozen=True):
 
 def file_line(file: FileChange) -> str:
     name = f"{file.old_path} -> {file.path}" if file.old_path else file.path
-    size = (
-        "too large or unreadable"
-        if file.too_large
-        else "binary"
-        if file.binary
-        else f"+{file.additions} -{file.deletions}"
-    )
+    if file.too_large:
+        size = "too large or unreadable"
+    else:
+        size = "binary" if file.binary else f"+{file.additions} -{file.deletions}"
     notes = [
         *([f"mode {file.old_mode} -> {file.new_mode}"] if file.old_mode else []),
         *(["OUT OF SCOPE"] if file.out_of_scope else []),

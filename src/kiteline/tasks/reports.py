@@ -65,9 +65,7 @@ class Report(Shape, frozen=True):
 def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Report:
     """`facts` are the report's fields up to `reason`."""
     trajectory: list[Said | v.ToolCall | v.ToolResult] = []
-    unfinished: list[
-        v.TextDelta
-    ] = []  # fragments whose whole message never came, as the runner died
+    unfinished: list[v.TextDelta] = []  # The runner died before their whole message came.
     asked: dict[str, v.Interaction] = {}
     settled: list[Settled] = []
     steers: list[v.Steered] = []

@@ -1,13 +1,12 @@
 """What a turn is held to, from its flags and its brief together."""
 
-import os
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from kiteline.changes import scope
 from kiteline.kernel.errors import Code, KitelineError
-from kiteline.runner.vocabulary import Interaction, Terms
+from kiteline.runner.vocabulary import Interaction, Terms, new_interaction_id
 from kiteline.store.database import Row
 from kiteline.tasks import briefs, grants
 from kiteline.tasks.grants import Grant
@@ -71,4 +70,4 @@ def spelt_out(terms: Terms, allow: list[Grant]) -> list[str]:
 def confirmation(turn: int, text: str, terms: Terms, allow: list[Grant]) -> Interaction:
     """What is enforced is spelt out, since flags can add to what the brief says."""
     reason = "\n".join([text, "", "Enforced:", *spelt_out(terms, allow)])
-    return Interaction(turn, f"int-{os.urandom(5).hex()}", "confirmation", reason)
+    return Interaction(turn, new_interaction_id(), "confirmation", reason)

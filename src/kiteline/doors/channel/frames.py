@@ -10,7 +10,6 @@ from kiteline.kernel.shapes import Shape
 VERSION = 1
 MAX_MESSAGE = 1 << 20
 
-Word = Annotated[str, Meta(min_length=1)]
 Key = Annotated[str, Meta(min_length=1, max_length=200)]
 Count = Annotated[int, Meta(ge=0)]
 

@@ -101,9 +101,8 @@ class Methods:
         is_new = key not in self._feeds
         feed = await self._feed(key)
         if is_new and (known := await self._find(key)):
-            feed.first_turn = (
-                known.turn + 1
-            )  # It is about to submit, so earlier turns are not its own.
+            # It is about to submit, so earlier turns are not its own.
+            feed.first_turn = known.turn + 1
         try:
             opened = await self._client.call(Opening.open, conversation_key=key, cwd=cwd)
         except KitelineError as error:
@@ -111,9 +110,10 @@ class Methods:
                 raise
             roots = self._shared.config.last_good().workspace_roots
             raise Refusal(error.code, str(error), {"allowCwdRoots": roots}) from None
-        (self._shared.streaming.add if params.stream_deltas else self._shared.streaming.discard)(
-            key
-        )
+        if params.stream_deltas:
+            self._shared.streaming.add(key)
+        else:
+            self._shared.streaming.discard(key)
         await feed.catch_up()
         return projection.opened(key, opened)
 
@@ -164,16 +164,10 @@ class Methods:
                 "BAD_PARAMS", "`decision` is allow, deny, cancel, or answer with `answer`."
             )
         answers = frames.answers_in(params.answer)
-        if asked and asked.kind == "question":
-            decision = (
-                "answer"
-                if decision == "answer" and answers
-                else "cancel"
-                if decision == "cancel"
-                else "deny"
-            )
-        else:
+        if not (asked and asked.kind == "question"):
             answers = {}
+        elif decision == "allow" or (decision == "answer" and not answers):
+            decision = "deny"
         try:
             await self._client.call(
                 Interactions.respond, interaction_id=asked_id, decision=decision, answers=answers

@@ -51,7 +51,7 @@ def translate(key: str, happening: v.AnyHappening) -> tuple[str, Data] | None:
         case v.Stepped() | v.Status() | v.Failed() | v.TurnEnd():
             data = _entry(happening)
             return data.pop("type"), data
-        case v.Used(source="gateway") | v.Used(source="agent"):
+        case v.Used():
             return "status", {"turn": happening.turn, "usage": happening.usage}
         case v.Notice():
             return "error", {

@@ -132,7 +132,7 @@ async def _submit(invocation: Invocation, params: Arguments) -> Receipt:
     )
     if "cwd" not in params and receipt.cwd != terminal.hello.folder and not repeated:
         terminal.err(text.inert(f"This conversation works in {receipt.cwd}.\n"))
-    terminal.err(text.inert("".join(f"{line}\n" for line in receipt.enforced)))
+    terminal.err(text.lines(receipt.enforced))
     return receipt
 
 

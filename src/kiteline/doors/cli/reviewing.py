@@ -14,13 +14,12 @@ async def diff(invocation: Invocation, arguments: dict[str, Any]) -> ExitStatus:
     result = await invocation.call(
         Review.diff, **await actions.complete(invocation, Review.diff, arguments)
     )
-    listing = text.inert("".join(f"{outcomes.file_line(file)}\n" for file in result.files))
     if invocation.as_json:
         terminal.out_json(result)
     elif not result.files:
         terminal.err(f"Turn {result.turn} changed nothing.\n")
     elif only_files:
-        terminal.out(listing)
+        terminal.out(text.lines(map(outcomes.file_line, result.files)))
     else:
         if terminal.shows_results:
             terminal.out(terminal.paint_out.diff(result.patch) + "\n")
@@ -29,7 +28,7 @@ async def diff(invocation: Invocation, arguments: dict[str, Any]) -> ExitStatus:
         doubtful = [
             f for f in result.files if f.origin != "granted" or f.out_of_scope or f.too_large
         ]
-        terminal.err(text.inert("".join(f"{line}\n" for line in outcomes.file_lines(doubtful))))
+        terminal.err(text.lines(outcomes.file_lines(doubtful)))
     return ExitStatus.DONE
 
 
@@ -40,7 +39,7 @@ async def undo(invocation: Invocation, arguments: dict[str, Any]) -> ExitStatus:
         found = await invocation.call(Review.diff, **params)
         params["turn"] = found.turn
         if untraced := [file for file in found.files if file.origin == "untraced"]:
-            terminal.err(text.inert("".join(f"{line}\n" for line in outcomes.file_lines(untraced))))
+            terminal.err(text.lines(outcomes.file_lines(untraced)))
             params["untraced"] = await prompts.confirm(
                 terminal, "These may be your own. Undo them too?"
             )

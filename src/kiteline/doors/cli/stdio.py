@@ -42,9 +42,7 @@ class Stdio:
                     if message := jsonrpc.parse(line):
                         self.peer.receive(message)
                     else:
-                        self.peer.refuse(
-                            None, jsonrpc.Fault(jsonrpc.PARSE_ERROR, "That is no JSON-RPC message")
-                        )
+                        self.peer.refuse(None, jsonrpc.UNREADABLE)
                 self._mark()
                 await self._terminal.flush()
             with suppress(TimeoutError):

@@ -1,7 +1,7 @@
 """Text for a terminal. What users and agents wrote can never act on it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
@@ -19,6 +19,10 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 def inert(text: str) -> str:
     """Shows each active character as an escape, so that nothing is hidden either."""
     return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def lines(each: Iterable[str]) -> str:
+    return inert("".join(f"{line}\n" for line in each))
 
 
 def prose(text: str) -> str:
@@ -59,5 +63,5 @@ class Paint:
         return click.style(text, fg=colour, **style) if self._enabled else text
 
     def diff(self, text: str) -> str:
-        lines = inert(text).removesuffix("\n").split("\n")
-        return "\n".join(self(line, _DIFF_COLOURS.get(line[:1])) for line in lines)
+        rows = inert(text).removesuffix("\n").split("\n")
+        return "\n".join(self(row, _DIFF_COLOURS.get(row[:1])) for row in rows)
