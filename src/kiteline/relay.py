@@ -54,7 +54,7 @@ class Relay:
             before = self._bookmark
             try:
                 status = self._converse()
-            except ConnectionError:
+            except (ConnectionError, EOFError):
                 if not self._bookmark:
                     break
             else:
@@ -67,10 +67,9 @@ class Relay:
         )
 
     def _converse(self) -> int | None:
-        """The exit status, or None if the hub wants the command sent again."""
-        self._socket.sendall(self._hello())
-        if self._interrupted:
-            self._socket.sendall(wire.frame(wire.INTERRUPT))
+        """The exit status, or None if the command is to be sent again."""
+        if not self._greet():
+            return None
         streaming = False
         while True:
             streaming = streaming and self._stream_stdin()
@@ -89,6 +88,18 @@ class Relay:
                 streaming = True
             elif kind != wire.STOP_READING:
                 self._socket.sendall(self._serve(kind, fields))
+
+    def _greet(self) -> bool:
+        """False if the hub died without reading the command, and so did nothing about it."""
+        hello = self._hello() + (wire.frame(wire.INTERRUPT) if self._interrupted else b"")
+        try:
+            self._socket.sendall(hello)
+            self._socket.recv(1, _socket.MSG_PEEK)  # Only what is left unread causes a reset.
+        except OSError:
+            if self._interrupted and not self._bookmark:
+                sys.exit(130)  # It may be the interrupt that went unread.
+            return False
+        return True
 
     def _hello(self) -> bytes:
         token = os.environb.get(b"KITELINE_TOKEN")
@@ -113,7 +124,7 @@ class Relay:
         while size:
             parts.append(self._socket.recv(size))
             if not parts[-1]:
-                raise ConnectionResetError
+                raise EOFError
             size -= len(parts[-1])
         return b"".join(parts)
 

@@ -4,6 +4,7 @@ import json
 import random
 import signal
 
+import psutil
 import pytest
 
 from tests.support.bench import eventually, steps
@@ -28,6 +29,16 @@ def test_no_event_is_lost_or_doubled_however_often_the_hub_is_killed(kiteline):
     assert events == kiteline.events()[:-1]
     assert "".join(e["data"]["text"] for e in events if e["event"] == "text_delta") == expected
     assert report["text"] == expected.strip()
+
+
+def test_a_command_that_a_dying_hub_never_read_goes_to_the_next(kiteline):
+    hub = kiteline.hub()
+    hub.suspend()
+    child = kiteline.start("status", "--json")
+    waiting = psutil.Process(child.pid)
+    eventually(lambda: waiting.net_connections("unix") and waiting.status() == "sleeping")
+    hub.kill()
+    assert json.loads(kiteline.finish(child).stdout)["pid"] != hub.pid
 
 
 def test_the_runner_starts_a_dead_hub_again(kiteline):
