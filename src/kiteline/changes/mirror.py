@@ -17,6 +17,7 @@ import msgspec
 from kiteline import home
 from kiteline.changes.blobs import Blobs, digest_of
 from kiteline.changes.snapshot import Snapshot
+from kiteline.kernel.files import replace_file
 
 
 def _folder_of(workspace: str) -> Path:
@@ -80,9 +81,7 @@ class Mirror:
             return Snapshot()
 
     def remember(self, snapshot: Snapshot) -> None:
-        draft = self._latest.with_name(f"draft-{os.urandom(4).hex()}")
-        draft.write_bytes(msgspec.msgpack.encode(snapshot))
-        draft.replace(self._latest)
+        replace_file(self._latest, msgspec.msgpack.encode(snapshot), sync=False)
 
     def prune(self, unused_for: float) -> None:
         """Drop the contents that are no longer current, or all if it has long been unused."""

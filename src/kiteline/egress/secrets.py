@@ -4,7 +4,6 @@ The key is a file beside the database, so a copy of the database alone gives not
 """
 
 import functools
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from kiteline.config import ProviderName
 from kiteline.egress import providers
 from kiteline.egress.providers import Credential
 from kiteline.kernel.errors import KitelineError
+from kiteline.kernel.files import replace_file
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import now
@@ -94,11 +94,7 @@ class Secrets:
         from cryptography.fernet import Fernet
 
         if not self._key_file.exists():
-            draft = self._key_file.with_suffix(".new")
-            with draft.open("wb", buffering=0) as file:
-                file.write(Fernet.generate_key())
-                os.fsync(file.fileno())
-            draft.replace(self._key_file)
+            replace_file(self._key_file, Fernet.generate_key())
         return Fernet(self._key_file.read_bytes())
 
 

@@ -2,9 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Literal
 
 from kiteline.agents import catalog
 from kiteline.agents.catalog import Entry, Environment
@@ -12,25 +11,11 @@ from kiteline.agents.planning import Planner
 from kiteline.config import ConfigFile
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.findings import Diagnosis, Grade, examine
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
-from kiteline.kernel.shapes import Shape
-
-Grade = Literal["ok", "warning", "failed"]
 
 _LOW_DISK = 200 << 20
-
-
-class Finding(Shape, frozen=True):
-    name: str
-    status: Grade
-    detail: str
-    remedy: str | None = None
-
-
-class Diagnosis(Shape, frozen=True):
-    ok: bool
-    checks: list[Finding]
 
 
 class Doctor:
@@ -45,17 +30,17 @@ class Doctor:
         shell, config = catalog.shell_of(caller, env), self._config.last_good()
         sandbox_matters: Grade = "warning" if config.sandbox == "none" else "failed"
         checks = [
-            await _try("state", self._check_state),
-            await _try("config", self._check_config),
-            await _try("sandbox", self._check_sandbox, sandbox_matters),
+            await examine("state", self._check_state),
+            await examine("config", self._check_config),
+            await examine("sandbox", self._check_sandbox, sandbox_matters),
         ]
         if checks[1].status == "ok":
             checks += [
-                await _try(name, partial(self._check_agent, entry, shell), "warning")
+                await examine(name, partial(self._check_agent, entry, shell), "warning")
                 for name, entry in catalog.entries(config).items()
                 if name in config.agents or entry.program(shell)
             ]
-        return Diagnosis(all(check.status != "failed" for check in checks), checks)
+        return Diagnosis.of(checks)
 
     async def _check_state(self) -> str:
         free = shutil.disk_usage(".").free
@@ -89,10 +74,3 @@ class Doctor:
         if not routes:
             raise entry.missing_key(providers)
         return f"{program}, with its model at {next(iter(routes.values())).origin}"
-
-
-async def _try(name: str, check: Callable[[], Awaitable[str]], grade: Grade = "failed") -> Finding:
-    try:
-        return Finding(name, "ok", await check())
-    except KitelineError as error:
-        return Finding(name, grade, error.message, error.remedy)

@@ -17,6 +17,7 @@ from kiteline.doors.channel.frames import VERSION, Refusal
 from kiteline.doors.channel.methods import Methods, Shared
 from kiteline.doors.channel.projection import Data
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.files import replace_file
 from kiteline.kernel.operations import Client, Kernel
 from kiteline.kernel.roles import Caller, Role
 
@@ -40,9 +41,7 @@ class ChannelDoor:
             (Path(home.CHANNEL_SETTINGS), msgspec.json.encode(settings)),
             (token_file, (await self._access.rotate(MANAGER)).encode()),
         ):
-            draft = path.with_suffix(".new")
-            draft.write_bytes(data + b"\n")
-            draft.replace(path)
+            replace_file(path, data + b"\n", sync=False)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         if "Upgrade" not in request.headers:

@@ -9,6 +9,7 @@ from kiteline import home
 from kiteline.doors.cli import prompts, text
 from kiteline.doors.cli.invocation import ExitStatus, Invocation
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.files import replace_file
 from kiteline.kernel.roles import Role
 from kiteline.kit import installation, layout
 from kiteline.kit.installation import Trace
@@ -88,7 +89,4 @@ async def _read(invocation: Invocation, path: str) -> str | None:
 
 
 def _save(file: Path, traces: dict[str, Trace]) -> None:
-    file.parent.mkdir(exist_ok=True)
-    draft = file.with_suffix(".new")
-    draft.write_bytes(msgspec.json.encode(traces))
-    draft.replace(file)
+    replace_file(file, msgspec.json.encode(traces))

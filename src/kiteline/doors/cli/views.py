@@ -8,9 +8,9 @@ import msgspec
 from kiteline.agents.catalog import AgentList, AgentStatus
 from kiteline.doors.cli import text
 from kiteline.doors.cli.text import Paint, one_line
+from kiteline.kernel.findings import Diagnosis
 from kiteline.kernel.shapes import now
 from kiteline.runner.vocabulary import Interaction, Question, Reason, ToolCall, ToolResult
-from kiteline.system.doctor import Diagnosis
 from kiteline.system.lifecycle import Status, Stopped
 from kiteline.tasks import outcomes
 from kiteline.tasks.briefs import Brief
