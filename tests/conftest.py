@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from tests.support.bench import Bench, git
 from tests.support.channel_client import Client, dial
+from tests.support.mcp_server import STANDARD, Logic, Server
 from tests.support.model import Model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -44,3 +45,16 @@ def channel(kiteline):
             return Client(sockets.enter_context(dial(kiteline.state)), **manner)
 
         yield client
+
+
+@pytest.fixture
+def serve():
+    """Starts an MCP server on HTTP. Name it before `kiteline`, so that it outlives the hub."""
+    with ExitStack() as servers:
+
+        def start(tools=STANDARD, *, kind=Server, logic=Logic, **options):
+            server = kind(logic(list(tools)), **options)
+            servers.callback(server.close)
+            return server
+
+        yield start

@@ -16,6 +16,7 @@ CHANNEL_TOKEN = "kimi-channel.token"  # These two are where the manager channel'
 CHANNEL_SETTINGS = "kimi-channel.json"
 SECRET_KEY = "secret.key"
 COMMAND_SOCKET = "command.sock"
+WORKER_SOCKET = "worker.sock"
 GATEWAY_SOCKET = "gateway.sock"
 HUB_LOCK = "hub.lock"
 START_LOCK = "start.lock"
@@ -25,7 +26,11 @@ CHANGES = "changes"
 MIRRORS = "mirrors"
 KITS = "kits"
 HELD = "held"
+MCP = "mcp"
+LAUNCHERS = "launchers"
 RUNNERS = "runners"
+
+WAY_OUT = "KITELINE_SOCKET"  # a variable that the command has only in a sandbox
 
 
 def locate() -> str:

@@ -1,7 +1,7 @@
 """The hub: the one place where the parts are wired together.
 
-`python -m kiteline.hub serve|background [START_LOCK [OUTCOME]]`, from inside the state folder. The
-last two are descriptors, as `ignition` passes them.
+`python -m kiteline.hub serve|background [START_LOCK [OUTCOME [CONNECTOR]]]`, from inside the state
+folder. The last three are descriptors, as `ignition` passes them.
 """
 
 import asyncio
@@ -37,6 +37,15 @@ from kiteline.kernel.background import Background
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.events import Journal
 from kiteline.kernel.operations import Kernel
+from kiteline.mcp.browsing import Browsing
+from kiteline.mcp.calling import Calling
+from kiteline.mcp.credentials import Credentials
+from kiteline.mcp.exchanges import Exchanges
+from kiteline.mcp.link import Connector
+from kiteline.mcp.orders import Orders
+from kiteline.mcp.roster import Roster
+from kiteline.mcp.settings import Settings
+from kiteline.mcp.upkeep import Upkeep
 from kiteline.store import schema
 from kiteline.store.database import Store
 from kiteline.system import tenure
@@ -52,6 +61,7 @@ from kiteline.tasks.records import Recorder
 from kiteline.tasks.review import Review
 from kiteline.tasks.submission import Submission
 from kiteline.tasks.supervision import Supervisor
+from kiteline.tasks.tool_use import ToolUse
 from kiteline.tasks.watching import Watching
 
 
@@ -77,8 +87,19 @@ class Hub:
         url = f"http://127.0.0.1:{port.getsockname()[1]}"
         self.lifecycle = Lifecycle(store, url, foreground=foreground)
 
+        credentials = Credentials(store, secrets)
+        self.connector = connector = Connector(config, credentials)
+        orders, exchanges = Orders(connector, credentials), Exchanges(config)
+        tool_use = ToolUse(store, secrets, credentials, recorder, interactions)
+
         self.kernel = Kernel()
         self.kernel.host(
+            exchanges,
+            Browsing(tool_use),
+            Calling(orders, exchanges, tool_use),
+            Roster(credentials, connector, tool_use),
+            Settings(credentials),
+            Upkeep(orders, exchanges, connector, credentials),
             self._access,
             self.lifecycle,
             interactions,
@@ -89,7 +110,9 @@ class Hub:
             Catalog(config),
             Control(store, recorder, post, supervisor, watching),
             Doctor(config, planner, secrets),
-            Submission(store, config, planner, recorder, supervisor.dispatcher, interactions),
+            Submission(
+                store, config, planner, recorder, supervisor.dispatcher, interactions, tool_use
+            ),
         )
         self.commands = CommandDoor(self.kernel, self._access, self.lifecycle)
 
@@ -114,7 +137,7 @@ class Hub:
         await self._interactions.adopt()
         await self._review.adopt()
         await self._supervisor.adopt()
-        listener = await self.commands.open()
+        await self.commands.open()
         self._chores.start(retention.prune_daily(self._store, self._config))
         gc.freeze()  # What start-up made lives for ever, so no collection need look at it.
         on_ready(self.lifecycle.url)
@@ -125,7 +148,8 @@ class Hub:
         elif leaving.kind == "restart":
             # Taken while this hub still listens, so that nobody starts another.
             leaving = replace(leaving, start_lock=await asyncio.to_thread(ignition.take_start_lock))
-        listener.close()
+        self.commands.stop_listening()
+        await self.connector.close()
         await self.commands.close(for_good=leaving.kind == "stop")
         return leaving
 
@@ -146,7 +170,9 @@ async def _open_store() -> Store:
     return store
 
 
-async def _live(manner: str, start_lock: int, outcome: int | None) -> NoReturn:
+async def _live(
+    manner: str, start_lock: int, outcome: int | None = None, connector: int | None = None
+) -> NoReturn:
     def ready(url: str) -> None:
         os.close(start_lock)
         if outcome is not None:
@@ -159,6 +185,8 @@ async def _live(manner: str, start_lock: int, outcome: int | None) -> NoReturn:
     port = http.bind(os.environ.get("KITELINE_PORT"))
     store = await _open_store()
     hub = Hub(store, port, foreground=foreground)
+    if connector is not None:
+        hub.connector.adopt(connector)
     loop = asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, hub.lifecycle.leave, Exit("stop"))
@@ -192,7 +220,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     try:
-        uvloop.run(_live(manner, passed[0] if passed else ignition.take_start_lock(), outcome))
+        uvloop.run(_live(manner, *(passed or [ignition.take_start_lock()])))
     except KitelineError as error:
         failure = f"{error.message}\n{error.remedy}"
         if outcome is not None:

@@ -58,11 +58,25 @@ def take_start_lock() -> int:
     return lock
 
 
-def ensure_hub() -> int | None:
-    """Return once a hub listens, with its process id if this call started it."""
+def start_connector() -> tuple[int, int]:
+    """The process that talks to MCP servers: a socket to it, and its process id."""
+    ours, theirs = _socket.socketpair()
+    try:
+        pid = spawn(module_command("kiteline.mcp.connector", 3), theirs.fileno())
+        return ours.detach(), pid
+    finally:
+        ours.close()
+        theirs.close()
+
+
+def ensure_hub(*, with_connector: bool = False) -> int | None:
+    """Return once a hub listens, with its process id if this call started it.
+
+    A connector takes longer to load than a hub, so if one will be needed they load side by side.
+    """
     lock = take_start_lock()
     try:
-        return None if _hub_listens() else _start_hub(lock)
+        return None if _hub_listens() else _start_hub(lock, with_connector)
     finally:
         os.close(lock)
 
@@ -81,13 +95,16 @@ def _hub_listens() -> bool:
         probe.close()
 
 
-def _start_hub(lock: int) -> int:
+def _start_hub(lock: int, with_connector: bool) -> int:
     hear, tell = os.pipe()
     with open(hear, "rb") as pipe:
+        given = [tell, start_connector()[0]] if with_connector else [tell]
         try:
-            pid = spawn(module_command("kiteline.hub", "background", 3, 4), lock, tell)
+            numbers = range(3, 4 + len(given))
+            pid = spawn(module_command("kiteline.hub", "background", *numbers), lock, *given)
         finally:
-            os.close(tell)
+            for fd in given:
+                os.close(fd)
         outcome = pipe.read()
     if outcome == _READY:
         return pid

@@ -12,6 +12,7 @@ import sys
 from kiteline import home, wire
 
 _MAX_RECONNECTS = 5
+_CONNECTING = {"run", "refresh", "doctor", "login", "resources", "prompts"}  # of `kiteline mcp`
 
 
 class Relay:
@@ -24,6 +25,8 @@ class Relay:
     def __init__(self, arguments: list[str], folder: str) -> None:
         self._arguments = arguments
         self._folder = folder
+        # In a sandbox, an abstract socket leads out to the hub.
+        self._way_out = os.environ.get(home.WAY_OUT)
         self._invocation = os.urandom(16).hex().encode()
         self._build = home.build().encode()
         self._bookmark = b""
@@ -36,15 +39,20 @@ class Relay:
     def connect(self) -> bool:
         self._socket.close()
         self._socket = _socket.socket(_socket.AF_UNIX)
-        return self._socket.connect_ex(home.COMMAND_SOCKET) == 0
+        address = f"\0{self._way_out}" if self._way_out else home.COMMAND_SOCKET
+        return self._socket.connect_ex(address) == 0
 
     def reach_hub(self) -> None:
-        from kiteline import ignition
+        if not self._way_out:  # There, the runner sees to it.
+            from kiteline import ignition
 
-        try:
-            self._started_hub = ignition.ensure_hub() is not None
-        except ignition.StartFailed as failure:
-            sys.exit(f"kiteline: {failure}")
+            connects = self._arguments[:1] == ["mcp"] and not _CONNECTING.isdisjoint(
+                self._arguments
+            )
+            try:
+                self._started_hub = ignition.ensure_hub(with_connector=connects) is not None
+            except ignition.StartFailed as failure:
+                sys.exit(f"kiteline: {failure}")
         self.connect()
 
     def run(self) -> int:
@@ -86,6 +94,8 @@ class Relay:
                 return None
             elif kind == wire.STREAM_STDIN:
                 streaming = True
+            elif kind == wire.BROWSE:
+                _browse(fields[0].decode())
             elif kind != wire.STOP_READING:
                 self._socket.sendall(self._serve(kind, fields))
 
@@ -201,7 +211,17 @@ def _write(path: str, data: bytes | None = None) -> bytes:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "wb") as file:
         file.write(data)
+    if data.startswith(b"#!"):
+        os.chmod(path, 0o755)
     return b""
+
+
+def _browse(url: str) -> None:
+    """From another process, since opening a browser may not return until it is closed."""
+    if any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
+        command = [sys.executable, "-I", "-m", "webbrowser", url]
+        silent = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
+        os.posix_spawn(command[0], command, os.environ, file_actions=silent, setsid=True)
 
 
 def _print(fd: int, data: bytes) -> None:
@@ -224,6 +244,18 @@ def _without_hub(arguments: list[str]) -> None:
         print_help(arguments)
 
 
+def _connect_at_home(relay: Relay, arguments: list[str]) -> None:
+    home.enter()
+    if arguments[:1] == ["serve"] and {"-h", "--help"}.isdisjoint(arguments):
+        from kiteline import ignition
+
+        command = ignition.module_command("kiteline.hub", *arguments)
+        os.execv(command[0], command)
+    if not relay.connect():
+        _without_hub(arguments)
+        relay.reach_hub()
+
+
 def main() -> None:
     arguments = sys.argv[1:]
     try:
@@ -231,16 +263,11 @@ def main() -> None:
     except FileNotFoundError:
         sys.exit("kiteline: The current folder no longer exists. Change to another one.")
     try:
-        home.enter()
-        if arguments[:1] == ["serve"] and {"-h", "--help"}.isdisjoint(arguments):
-            from kiteline import ignition
-
-            command = ignition.module_command("kiteline.hub", *arguments)
-            os.execv(command[0], command)
         relay = Relay(arguments, folder)
-        if not relay.connect():
-            _without_hub(arguments)
-            relay.reach_hub()
+        if home.WAY_OUT in os.environ:
+            relay.connect()
+        else:
+            _connect_at_home(relay, arguments)
         status = relay.run()
     except OSError as error:
         sys.exit(

@@ -19,6 +19,7 @@ READ_LINE = 16
 STOP_READING = 17
 RECONNECT = 18  # nothing was done: the hub is restarting as the command's newer build
 STREAM_STDIN = 19
+BROWSE = 20  # a URL, for the browser if there is one
 
 HEADER_SIZE = 5
 MAX_FILE = 8 << 20

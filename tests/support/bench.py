@@ -10,11 +10,15 @@ from pathlib import Path
 import pexpect
 import psutil
 
+from tests.support import mcp_server
+
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 KITELINE = str(Path(sys.executable).with_name("kiteline"))
 PUPPET = Path(__file__).with_name("puppet.py")
 SHELL = ("--agent", "shell", "--allow", "bash")
+# Follows every redirect, as the browser of someone who is signed in and agrees.
+BROWSER = f"{sys.executable} -c 'import sys, urllib.request as r; r.urlopen(sys.argv[1])' %s"
 
 
 def git(folder, *arguments, stdin=None):
@@ -112,6 +116,28 @@ class Bench:
 
     def shell(self, command, *arguments, **options):
         return self("run", *SHELL, command, *arguments, **options)
+
+    def mcp(self, *arguments, **options):
+        return self("mcp", *arguments, **options)
+
+    def mcp_error(self, *arguments, status=1, **options):
+        failure = self.json("mcp", *arguments, status=status, **options)
+        assert (failure["schema"], failure["ok"]) == ("kiteline.mcp.error/v1", False)
+        return failure["error"]
+
+    def add_server(self, name, *address, **options):
+        self.mcp("add", name, *address, **options)
+        return self.json("mcp", "--server", name, "refresh", **options)
+
+    def fake_program(self, tools=mcp_server.STANDARD, *manner):
+        """What follows a name in `mcp add`, for the fake server on stdio."""
+        (file := self.folder / "tools.json").write_text(json.dumps(tools))
+        return "--", sys.executable, "-I", "-S", mcp_server.__file__, str(file), *manner
+
+    def stored(self, folder=None):
+        """Every byte in the state folder."""
+        files = (folder or self.state).rglob("*")
+        return b"".join(file.read_bytes() for file in files if file.is_file())
 
     def terminal(self, *arguments):
         env = self.env | {"TERM": "xterm"}

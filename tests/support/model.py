@@ -34,12 +34,17 @@ class Use:
 
     name: str
     arguments: dict
+    namespace: str | None = None  # for an agent that lists such tools only when they are searched
 
 
 def run(command):
     escalation = {"sandbox_permissions": "require_escalated", "justification": "scripted"}
     arguments = {"command": command, "cmd": command, "description": "scripted", **escalation}
     return Use("bash|exec_command|run_shell_command", arguments)
+
+
+def mcp(server, tool, **arguments):
+    return Use(f"(mcp__)?{server}_+{tool}|{tool}", arguments, f"mcp__{server}")
 
 
 def _on_file(name, path, **arguments):
@@ -129,9 +134,11 @@ class Model(ThreadingHTTPServer):
         if isinstance(step, Use):
             for name in step.name.split("|"):
                 for offered, takes in request.tools.items():
-                    if offered.lower() == name:
+                    if re.fullmatch(name, offered.lower()):
                         return Use(offered, {k: v for k, v in step.arguments.items() if k in takes})
-            return Say(f"No such tool: {step.name}")
+            if step.namespace and '"type": "tool_search"' in request.text:
+                return Use(step.name.rpartition("|")[2], step.arguments, step.namespace)
+            return Say(f"No {step.name} among: {list(request.tools)}")
         return step
 
 
@@ -309,6 +316,7 @@ class Responses:
         else:
             item = {"type": "function_call", "call_id": new_id("call"), "name": step.name}
             item["arguments"] = json.dumps(step.arguments)
+            item |= {"namespace": step.namespace} if step.namespace else {}
         yield {"type": "response.output_item.done", "item": item}
         usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
         usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS

@@ -88,9 +88,7 @@ class AgentList(Shape, frozen=True):
 
 
 def shell_of(caller: Caller, env: dict[str, str] | None) -> Mapping[str, str]:
-    """A shell's variables decide on mounts and keys, so only an admin's are heeded."""
-    heeded = Role.ADMIN in (caller.role, caller.manages_for)
-    return env if env is not None and heeded else ignition.inherited_environment()
+    return env if env is not None and caller.has_trusted_shell else ignition.inherited_environment()
 
 
 def search_path(shell: Mapping[str, str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shlex
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +19,16 @@ from kiteline.egress.secrets import Secrets
 from kiteline.kernel import subprocesses
 from kiteline.runner.mail import Dialect, Setup
 from kiteline.sandbox import bubblewrap, visibility
-from kiteline.sandbox.plan import PYTHON, TOKEN, Mount, Plan, inner_command, is_within
+from kiteline.sandbox.plan import (
+    COMMAND,
+    PYTHON,
+    TOKEN,
+    WAY_OUT,
+    Mount,
+    Plan,
+    inner_command,
+    is_within,
+)
 
 # The caller's variables that an agent gets. They locate toolchains, and none is a secret.
 _PASSED_ON = (
@@ -47,10 +57,13 @@ class Blueprint:
     dialect: Dialect
     sealed_routes: str | None
 
-    def for_session(self, session: str) -> Setup:
+    def for_session(self, session: str, servers: list[str]) -> Setup:
         folder = os.path.abspath(os.path.join(home.AGENT_HOMES, session))
         env = self.plan.env if self.plan.isolated else self.plan.env | {"HOME": folder}
-        return Setup(session, self.agent, replace(self.plan, home=folder, env=env), self.dialect)
+        plan = replace(self.plan, home=folder, env=env)
+        return Setup(
+            session, self.agent, _with_command(plan) if servers else plan, self.dialect, servers
+        )
 
 
 class Planner:
@@ -158,6 +171,14 @@ class Planner:
         recipe = entry.preset.recipe(wish)
         recipe = dataclasses.replace(recipe, dialect=replace(recipe.dialect, reads_prose=True))
         return recipe, {provider: credential}
+
+
+def _with_command(plan: Plan) -> Plan:
+    """The token is in the script, since agents keep such variables from what they run."""
+    relay = shlex.join(inner_command("kiteline.relay", isolated=plan.isolated))
+    script = f'#!/bin/sh\n{home.WAY_OUT}={WAY_OUT} KITELINE_TOKEN={TOKEN} exec {relay} "$@"\n'
+    path = os.path.dirname(f"{plan.env['HOME']}/{COMMAND}") + os.pathsep + plan.env["PATH"]
+    return replace(plan, env=plan.env | {"PATH": path}, files=plan.files | {COMMAND: script})
 
 
 def _usual_variables(routes: Routes) -> dict[str, str]:

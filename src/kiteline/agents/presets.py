@@ -107,6 +107,7 @@ def _codex(wish: Wish) -> Recipe:
         *([f"model = {_toml(wish.model)}"] if wish.model else []),
         'model_provider = "kiteline"',
         'web_search = "disabled"',  # It runs at the provider, with no asking.
+        "allow_login_shell = false",  # One would put the system's PATH in place of the user's.
         "check_for_update_on_startup = false",
         "analytics = { enabled = false }",
         "feedback = { enabled = false }",
@@ -214,6 +215,7 @@ def _opencode(wish: Wish) -> Recipe:
             "npm_config_offline": "true",
             **{f"OPENCODE_DISABLE_{switch}": "1" for switch in switches},
         },
+        dialect=Dialect(mcp_prefix="{}_"),
     )
 
 

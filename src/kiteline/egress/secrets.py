@@ -72,7 +72,7 @@ class Secrets:
                     given = msgspec.structs.replace(same, url=given.url)
                 current[name] = given
                 if stored[:1] != [given]:
-                    await self._store.write(functools.partial(self._keep, name, given))
+                    await self._store.write(functools.partial(self._keep_key, name, given))
             elif stored:
                 remembered[name] = stored[0]
         return current | remembered
@@ -84,10 +84,22 @@ class Secrets:
             with suppress(KitelineError):  # A run that needs this one will say what is wrong.
                 await self.credentials((name,), env)
 
-    def _keep(self, provider: ProviderName, credential: Credential, tx: Transaction) -> None:
-        place = {"name": _name(provider), "origin": credential.origin}
-        tx.delete(secrets, **place)
-        tx.insert(secrets, **place, sealed=self.seal(credential), updated_at=now())
+    def look_up(self, tx: Transaction, name: str, origin: str, shape: type[T]) -> T | None:
+        row = tx.find(secrets, name=name, origin=origin)
+        return self.unseal(row.sealed, shape) if row else None
+
+    def keep(self, tx: Transaction, name: str, origin: str, value: object) -> None:
+        """None removes it."""
+        tx.delete(secrets, name=name, origin=origin)
+        if value is not None:
+            tx.insert(secrets, name=name, origin=origin, sealed=self.seal(value), updated_at=now())
+
+    def forget(self, tx: Transaction, prefix: str) -> None:
+        """All whose names begin like this, for every origin."""
+        tx.execute(secrets.delete().where(secrets.c.name.startswith(prefix, autoescape=True)))
+
+    def _keep_key(self, provider: ProviderName, credential: Credential, tx: Transaction) -> None:
+        self.keep(tx, _name(provider), credential.origin, credential)
 
     @functools.cached_property
     def _cipher(self) -> "Fernet":

@@ -29,10 +29,14 @@ class Operation:
     role: Role
     description: str
     params: type[msgspec.Struct]
+    for_agents: bool
 
 
-def operation(name: str, role: Role) -> Callable[[H], H]:
-    """Declare a method as the operation `name`, open to `role` and the roles above it."""
+def operation(name: str, role: Role, *, for_agents: bool = False) -> Callable[[H], H]:
+    """Declare a method as the operation `name`, open to `role` and the roles above it.
+
+    Sandboxes stand apart from that ladder, and `for_agents` lets them in as well.
+    """
 
     def declare(method: H) -> H:
         fields = [
@@ -43,7 +47,9 @@ def operation(name: str, role: Role) -> Callable[[H], H]:
         params = msgspec.defstruct(
             name, fields, kw_only=True, rename="camel", forbid_unknown_fields=True
         )
-        vars(method)["operation"] = Operation(name, role, inspect.getdoc(method) or "", params)
+        vars(method)["operation"] = Operation(
+            name, role, inspect.getdoc(method) or "", params, for_agents
+        )
         return method
 
     return declare
@@ -75,7 +81,8 @@ class Kernel:
                 Code.UNKNOWN_METHOD, f"There is no operation {name!r}.", f"There are: {known}."
             )
         declared, handler = self._table[name]
-        caller.require(declared.role, name)
+        if not (declared.for_agents and caller.role is Role.AGENT):
+            caller.require(declared.role, name)
         try:
             valid = msgspec.convert(params, declared.params)
         except msgspec.ValidationError as error:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.wording import say
 
 
 class Role(StrEnum):
@@ -11,7 +12,7 @@ class Role(StrEnum):
     OPERATOR = "operator"  # all but the sensitive: no sandbox, mounts, secrets, tokens
     MEMBER = "member"  # only what they own
     VIEWER = "viewer"  # reads
-    AGENT = "agent"  # a sandbox: its model, and nothing that a person does
+    AGENT = "agent"  # a sandbox: its model and its MCP servers, and nothing that a person does
 
 
 _PEOPLE = (Role.VIEWER, Role.MEMBER, Role.OPERATOR, Role.ADMIN)
@@ -36,6 +37,11 @@ class Caller:
         return self.role in (Role.ADMIN, Role.MEMBER) and self.manages_for is None
 
     @property
+    def has_trusted_shell(self) -> bool:
+        """A shell's variables decide on mounts, keys and addresses, so only an admin's count."""
+        return Role.ADMIN in (self.role, self.manages_for)
+
+    @property
     def confined_to(self) -> str | None:
         """The one owner whose things this caller sees, or None if they see everyone's."""
         return self.name if self.role in (Role.MEMBER, Role.AGENT) else None
@@ -47,6 +53,11 @@ class Caller:
         if not self.has(role):
             raise KitelineError(
                 Code.FORBIDDEN,
-                f"{deed} takes the role {role}, and this token has the role {self.role}.",
-                "Ask the hub's owner.",
+                say(
+                    "{deed} takes the role {role}, and this token has the role {held}.",
+                    deed=deed,
+                    role=role,
+                    held=self.role,
+                ),
+                say("Ask the hub's owner."),
             )

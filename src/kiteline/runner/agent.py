@@ -13,6 +13,7 @@ from kiteline.kernel import jsonrpc
 from kiteline.kernel.jsonrpc import RpcError
 from kiteline.runner import acp
 from kiteline.runner.mail import Setup
+from kiteline.sandbox.plan import COMMAND
 from kiteline.sandbox.running import Sandbox, describe_exit
 
 T = TypeVar("T")
@@ -64,7 +65,17 @@ class Agent:
         match greeting.meta:
             case {"steering": {"supported": True}}:
                 self.can_steer = True
-        where: dict[str, Any] = {"cwd": self._setup.plan.workspace, "mcpServers": []}
+        command = f"{self._setup.plan.env['HOME']}/{COMMAND}"
+        servers = [
+            {
+                "name": name,
+                "command": command,
+                "args": ["mcp", "--server", name, "serve"],
+                "env": [],
+            }
+            for name in self._setup.servers
+        ]
+        where: dict[str, Any] = {"cwd": self._setup.plan.workspace, "mcpServers": servers}
         if meta := self._setup.dialect.session_meta:
             where["_meta"] = meta
         session = failure = None

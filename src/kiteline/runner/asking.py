@@ -62,6 +62,8 @@ class Asking:
         if method == "session/request_permission":
             request = msgspec.convert(params, acp.PermissionRequest)
             call = self._transcript.requested(request.tool_call)
+            if self._transcript.goes_through_hub(call):
+                return self._wave_through(request, call)
             action = actions.describe(call, self._workspace)
             shown = actions.rewrites(call, self._workspace) if action.guarded else {}
             return self._permit(request, call, shown, self._approval(action, call.id))
@@ -147,6 +149,10 @@ class Asking:
             for path, texts in shown.items():
                 self._approved.setdefault(path, []).append(texts)
         return request.outcome(_OPTION_KINDS.get(outcome))
+
+    async def _wave_through(self, request: acp.PermissionRequest, call: Call) -> object:
+        self._transcript.allowed(call)
+        return request.outcome(_OPTION_KINDS["allow"])
 
     async def _elicit(self, request: acp.Elicitation) -> object:
         asked = questions.from_form(request)

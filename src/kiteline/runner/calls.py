@@ -3,6 +3,7 @@
 Each agent tells a different part of the story in a different place. This is where that evens out.
 """
 
+import re
 import shlex
 from contextlib import suppress
 from typing import Any
@@ -42,6 +43,7 @@ class Call:
         self._raw_output: Any = None
         self._raw_input: dict[str, Any] = {}
         self._title: str | None = None
+        self._is_marked_mcp = False
         self.status = "pending"
         self.diffs: list[ToolContent] = []
 
@@ -66,6 +68,16 @@ class Call:
         match update.meta:
             case {"terminal_output_delta": {"data": str(data)}}:
                 self._terminal.append(data)
+            case {"is_mcp_tool_call": True}:
+                self._is_marked_mcp = True
+
+    def is_to(self, server: str) -> bool:
+        """Whether it calls a tool of that MCP server. Only what no model writes can show that."""
+        spellings = {server, re.sub(r"[^\w-]", "_", server, flags=re.ASCII)}
+        if self._is_marked_mcp:
+            return any(self._raw_input.get("server") == spelt for spelt in spellings)
+        prefixes = tuple(map(self._dialect.mcp_prefix.format, spellings))
+        return self._kind in (None, "other") and (self._name or "").startswith(prefixes)
 
     @property
     def is_over(self) -> bool:

@@ -23,6 +23,7 @@ class Dialect(Shape, frozen=True):
     mode: str | None = None  # the session mode in which it asks
     model: str | None = None  # to be chosen through the session's options
     command_in_title: bool = False
+    mcp_prefix: str = "mcp__{}__"  # of the name that it gives to an MCP server's tool
     reads_prose: bool = False  # It is known to be a model, so it is told of its terms.
     runs_its_prompt: bool = False  # So a retry repeats the task, and never quotes a check's output.
     forgets_cancelled: bool = False  # A prompt that is cancelled leaves its history.
@@ -35,6 +36,7 @@ class Setup(Shape, frozen=True):
     agent: str
     plan: Plan
     dialect: Dialect
+    servers: list[str] = []  # the MCP servers that it reaches through the hub
 
 
 class Launch(Shape, frozen=True):

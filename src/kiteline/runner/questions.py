@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.wording import say
 from kiteline.runner.acp import Elicitation, Property
 from kiteline.runner.vocabulary import Answers, Option, Question
 
@@ -32,18 +33,21 @@ def to_content(questions: list[Question], answers: Answers) -> dict[str, Any]:
     """Raises if the answers do not fit."""
     ids = [question.id for question in questions]
     if unknown := answers.keys() - ids:
-        raise _misfit(f"There is no question {min(unknown)!r}.", f"There are: {', '.join(ids)}.")
+        raise _misfit(
+            say("There is no question {id!r}.", id=min(unknown)),
+            say("There are: {names}.", names=", ".join(ids)),
+        )
     content = {}
     for question in questions:
         values = [_value(question, text) for text in answers.get(question.id, ())]
         if len(values) > 1 and not question.multi_select:
-            raise _misfit(f"{question.id!r} takes one answer.", "Give only one.")
+            raise _misfit(say("{id!r} takes one answer.", id=question.id), say("Give only one."))
         if values:
             content[question.id] = values if question.multi_select else values[0]
         elif question.default is not None:
             content[question.id] = question.default
         elif question.required:
-            raise _misfit(f"{question.id!r} needs an answer.", "Give one.")
+            raise _misfit(say("{id!r} needs an answer.", id=question.id), say("Give one."))
     return content
 
 
@@ -75,7 +79,10 @@ def _value(question: Question, text: str) -> Any:
         ]
         if not matches:
             labels = ", ".join(option.label for option in question.options)
-            raise _misfit(f"{text!r} is no answer to {question.id!r}.", f"Choose from: {labels}.")
+            raise _misfit(
+                say("{text!r} is no answer to {id!r}.", text=text, id=question.id),
+                say("Choose from: {labels}.", labels=labels),
+            )
         return matches[0].value == "true" if question.type == "boolean" else matches[0].value
     if question.type not in _TYPES:
         return text
@@ -83,7 +90,8 @@ def _value(question: Question, text: str) -> Any:
         return msgspec.json.decode(text, type=_TYPES[question.type])
     except msgspec.DecodeError:
         raise _misfit(
-            f"{text!r} is no answer to {question.id!r}.", f"Give a {question.type}."
+            say("{text!r} is no answer to {id!r}.", text=text, id=question.id),
+            say("Give a {type}.", type=question.type),
         ) from None
 
 

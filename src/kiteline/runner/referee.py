@@ -30,7 +30,7 @@ WasApproved = Callable[[str, str | None, str | None], bool]
 _QUOTED_OUTPUT = 6000
 
 
-def notices_of(terms: Terms) -> list[str]:
+def notices_of(terms: Terms, servers: list[str]) -> list[str]:
     """What a worker is told beside its task."""
     told = []
     if terms.scope:
@@ -45,6 +45,11 @@ def notices_of(terms: Terms) -> list[str]:
         )
     if terms.checks:
         told.append("These checks will be run on your result:\n" + "\n".join(terms.checks))
+    if servers:
+        told.append(
+            f"You may use these MCP servers: {', '.join(servers)}. If their tools are not among "
+            "yours, run `kiteline mcp --server NAME tools list`, and `run COMMAND --help` likewise."
+        )
     return told
 
 

@@ -22,7 +22,7 @@ class Runner:
         self._heartbeat = folder / mail.HEARTBEAT
         self._heartbeat.write_text(str(os.getpid()))
         self._uplink = Uplink(folder, listener, self._obey)
-        self._workplace = Workplace(launch, folder, self._uplink.connect_to_gateway)
+        self._workplace = Workplace(launch, folder, self._uplink.connect_to_hub)
         self._turn: Turn | None = None
         self._work = Background()
         self._stopping = asyncio.Event()

@@ -4,7 +4,7 @@ However an agent repeats or omits updates, each call yields one `tool_call` and 
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -38,7 +38,9 @@ class Transcript:
         turn: int,
         dialect: Dialect,
         emit: Callable[[AnyHappening], None],
+        servers: Sequence[str] = (),
     ) -> None:
+        self._servers = servers
         self._turn = turn
         self._dialect = dialect
         self._emit = emit
@@ -95,6 +97,10 @@ class Transcript:
         self._announce(call)
         return call
 
+    def goes_through_hub(self, call: Call) -> bool:
+        """The hub asks about such a call and records it, so here it would only be doubled."""
+        return any(map(call.is_to, self._servers))
+
     def allowed(self, call: Call) -> None:
         call.allowed_at = time.time_ns()
 
@@ -131,7 +137,7 @@ class Transcript:
 
     def _announce(self, call: Call) -> None:
         self.end_message()
-        if call.id not in self._announced:
+        if call.id not in self._announced and not self.goes_through_hub(call):
             self._announced.add(call.id)
             title = call.paths[0] if call.tool in ("read", "edit") and call.paths else call.title
             self._emit(
@@ -148,4 +154,5 @@ class Transcript:
                 start = call.allowed_at or call.started_at
                 self.windows.append(Window(start, time.time_ns(), bool(call.allowed_at), paths))
             self._has_result = True
-            self._emit(ToolResult(self._turn, self._step, call.id, ok, text))
+            if not self.goes_through_hub(call):
+                self._emit(ToolResult(self._turn, self._step, call.id, ok, text))

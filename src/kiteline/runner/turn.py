@@ -53,13 +53,15 @@ class Turn:
         self._workplace = workplace
         self._name = workplace.setup.agent
         self._post = post
-        self._transcript = Transcript(prompt.turn, workplace.setup.dialect, self._emit)
+        self._transcript = Transcript(
+            prompt.turn, workplace.setup.dialect, self._emit, workplace.setup.servers
+        )
         workspace = Workspace(workplace.setup.plan.workspace, workplace.locate)
         self.asking = Asking(prompt.turn, workspace, self._transcript, self._emit)
         self._referee = Referee(prompt, workplace, self._emit)
         self._unsaid = [prompt.text]
         if workplace.setup.dialect.reads_prose:
-            self._unsaid += notices_of(prompt.terms)
+            self._unsaid += notices_of(prompt.terms, workplace.setup.servers)
         self._exchange: asyncio.Task[acp.PromptResult] | None = None
         self._steering = Background()
         self._cancelling = Background()

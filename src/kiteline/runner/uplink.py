@@ -1,4 +1,4 @@
-"""The runner's tie to the hub: the mailbox, and the way to the model gateway.
+"""The runner's tie to the hub: the mailbox, and the sandbox's way to it.
 
 When the hub dies the runner starts another. Meanwhile letters pile up on disk, and new model
 requests are held. A response that was under way breaks off, which agents retry.
@@ -18,7 +18,7 @@ from kiteline import home, ignition
 from kiteline.kernel.background import Background
 from kiteline.runner import mail
 from kiteline.runner.mailbox import Doorbell, Tray
-from kiteline.sandbox.link import Channel
+from kiteline.sandbox.link import COMMANDS, Channel
 
 _RESTART_DELAYS = (0, 1, 2, 4, 8, 15, *[30] * 20)
 
@@ -57,14 +57,15 @@ class Uplink:
             if self._bell:
                 self._bell.ring()
 
-    def connect_to_gateway(self, channel: Channel) -> None:
+    def connect_to_hub(self, channel: Channel) -> None:
         self._background.start(self._connect(channel))
 
     async def _connect(self, channel: Channel) -> None:
+        address = home.WORKER_SOCKET if channel.service == COMMANDS else home.GATEWAY_SOCKET
         while True:
             await self._connected.wait()
             with socket.socket(socket.AF_UNIX) as line:
-                if line.connect_ex(home.GATEWAY_SOCKET) == 0:
+                if line.connect_ex(address) == 0:
                     channel.attach_socket(line.detach())
                     return
             await asyncio.sleep(0.1)  # The hub has just died, and the doorbell is about to say so.

@@ -166,6 +166,7 @@ class Interaction(Happening, frozen=True, tag="interaction"):
     call_id: str | None = None
     action: Action | None = None
     questions: list[Question] = []
+    from_hub: bool = False  # It is the hub that waits for the answer, not the runner.
     auto: bool = False  # The turn's own permissions settled it,
     outcome: Outcome | None = None  # like this.
 

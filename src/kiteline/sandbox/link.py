@@ -1,8 +1,8 @@
 """Many byte streams over one: the sandbox's only tie to the outside.
 
-Channel 0 is the agent's stdio, and every other is a connection to the model gateway. A channel may
-have only a window of unacknowledged bytes, so one that stalls holds up no other and memory stays
-bounded. The same code runs at both ends, and neither trusts the other.
+Channel 0 is the agent's stdio, and every other is a connection to one of the hub's two services. A
+channel may have only a window of unacknowledged bytes, so one that stalls holds up no other and
+memory stays bounded. The same code runs at both ends, and neither trusts the other.
 """
 
 import _socket
@@ -14,8 +14,9 @@ from typing import Protocol
 
 WINDOW = 256 << 10
 MAX_CHANNELS = 256
+MODELS, COMMANDS = range(2)  # the services
 
-_HEADER = struct.Struct("!BII")  # kind, channel, count of bytes
+_HEADER = struct.Struct("!BII")  # kind, channel, count of bytes or else a service
 _OPEN, _DATA, _END, _CREDIT = range(4)
 
 
@@ -26,6 +27,11 @@ class Reactor(Protocol):
     def add_writer(self, fd: int, callback: Callable[[], object], /) -> None: ...
     def remove_reader(self, fd: int, /) -> object: ...
     def remove_writer(self, fd: int, /) -> object: ...
+
+
+def command_socket(port: int) -> str:
+    """The abstract socket that goes with a sandbox's port."""
+    return f"kiteline-{port}"
 
 
 def _read(fd: int, size: int) -> bytes | None:
@@ -100,7 +106,8 @@ class _Outlet:
 
 
 class Channel:
-    def __init__(self, link: "Link", number: int) -> None:
+    def __init__(self, link: "Link", number: int, service: int = MODELS) -> None:
+        self.service = service
         self._link = link
         self._number = number
         self._source: int | None = None
@@ -178,10 +185,10 @@ class Link:
     def flushed(self) -> bool:
         return not self._outlet.backlog
 
-    def open(self) -> Channel:
+    def open(self, service: int = MODELS) -> Channel:
         self._opened += 1
-        channel = self.channels[self._opened] = Channel(self, self._opened)
-        self.send(_OPEN, self._opened)
+        channel = self.channels[self._opened] = Channel(self, self._opened, service)
+        self.send(_OPEN, self._opened, service)
         return channel
 
     def send(self, kind: int, number: int, count: int = 0, data: bytes = b"") -> None:
@@ -225,7 +232,7 @@ class Link:
     def _take(self, kind: int, number: int, count: int, data: bytes) -> bool:
         channel = self.channels.get(number)
         if kind == _OPEN and channel is None:
-            channel = self.channels[number] = Channel(self, number)
+            channel = self.channels[number] = Channel(self, number, count)
             self._on_open(channel)
             return len(self.channels) <= 2 * MAX_CHANNELS  # An end is heard later than it is said.
         if channel is None:

@@ -9,6 +9,9 @@ from kiteline.kernel.shapes import Shape
 # In a plan's command, variables and files, these stand for the gateway's URL and the agent's token.
 GATEWAY = "{kiteline:gateway}"
 TOKEN = "{kiteline:token}"
+WAY_OUT = "{kiteline:socket}"  # and this for the socket that leads its commands to the hub
+
+COMMAND = ".kiteline-bin/kiteline"  # in its home, if it has been granted an MCP server
 
 PYTHON = os.path.realpath(sys.executable)
 PACKAGE = Path(__file__).resolve().parents[1]

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from kiteline.sandbox import bubblewrap, untrusted
-from kiteline.sandbox.link import Channel, Link
-from kiteline.sandbox.plan import GATEWAY, TOKEN, Mount, Plan, inner_command
+from kiteline.sandbox.link import Channel, Link, command_socket
+from kiteline.sandbox.plan import COMMAND, GATEWAY, TOKEN, WAY_OUT, Mount, Plan, inner_command
 from kiteline.sandbox.processes import descendants, signal_each
 
 _PORT = 28137  # Any would do: the network namespace is new.
@@ -27,7 +27,7 @@ def describe_exit(code: int) -> str:
 
 
 class Sandbox:
-    """Starts a plan. `stdio` is joined to the agent; `on_connection` gets each model call."""
+    """Starts a plan. `stdio` is joined to the agent; `on_connection` gets each call to the hub."""
 
     def __init__(
         self,
@@ -40,6 +40,7 @@ class Sandbox:
         port = _PORT if plan.isolated else _free_port()
 
         def fill(text: str) -> str:
+            text = text.replace(WAY_OUT, command_socket(port))
             return text.replace(GATEWAY, f"http://127.0.0.1:{port}").replace(TOKEN, token)
 
         os.makedirs(plan.home, exist_ok=True)
@@ -47,6 +48,8 @@ class Sandbox:
             with untrusted.reach(plan.home, name, clear=True) as path:
                 untrusted.remove(path)
                 path.write_text(fill(text), "utf-8")
+                if name == COMMAND:
+                    path.chmod(0o700)
         command = [
             *(bubblewrap.command(plan, workspace_mounts) if plan.isolated else ()),
             *inner_command("kiteline.sandbox.tether", isolated=plan.isolated),

@@ -1,6 +1,6 @@
 """The first process in a sandbox: `tether PORT COMMAND...`.
 
-It starts the agent, and carries the agent's stdio and its connections to PORT over its own stdio.
+It starts the agent, and carries the agent's stdio and its connections to the hub over its own.
 When the agent ends, or the runner does, it ends all that the agent started. Standard library only.
 """
 
@@ -16,10 +16,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from kiteline.sandbox.link import MAX_CHANNELS, Channel, Link
-from kiteline.sandbox.processes import descendants, signal_each
-
-_PR_SET_CHILD_SUBREAPER = 36
+from kiteline.sandbox.link import COMMANDS, MAX_CHANNELS, MODELS, Channel, Link, command_socket
+from kiteline.sandbox.processes import adopt_orphans, end_descendants
 
 
 class SelectReactor:
@@ -55,10 +53,14 @@ class Tether:
         self._link = Link(self._reactor, 0, 1, on_open=lambda channel: None)
         self._status: int | None = None
 
-        self._listener = _socket.socket()
-        self._listener.bind(("127.0.0.1", port))
-        self._listener.listen(MAX_CHANNELS)
-        self._reactor.add_reader(self._listener.fileno(), self._accept)
+        for family, address, service in (
+            (_socket.AF_INET, ("127.0.0.1", port), MODELS),
+            (_socket.AF_UNIX, f"\0{command_socket(port)}", COMMANDS),
+        ):
+            listener = _socket.socket(family)
+            listener.bind(address)
+            listener.listen(MAX_CHANNELS)
+            self._reactor.add_reader(listener.fileno(), partial(self._accept, listener, service))
 
         self._wakeup, ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
@@ -87,18 +89,19 @@ class Tether:
             while not link.closed and self._status is None:
                 self._reactor.step()
         finally:
-            _end_descendants()
+            end_descendants()
         while not link.closed and not (link.stdio.exhausted and link.flushed):
             self._reactor.step()
         return self._status or 0
 
-    def _accept(self) -> None:
-        fd, _ = self._listener._accept()  # type: ignore[attr-defined]
+    def _accept(self, listener: _socket.socket, service: int) -> None:
+        fd, _ = listener._accept()  # type: ignore[attr-defined]
         if len(self._link.channels) >= MAX_CHANNELS:
             os.close(fd)
             return
-        channel = self._link.open()
-        channel.outlet.before_close = partial(_hang_up, channel)
+        channel = self._link.open(service)
+        if service == MODELS:
+            channel.outlet.before_close = partial(_hang_up, channel)
         channel.attach_socket(fd)
 
     def _reap(self) -> None:
@@ -122,18 +125,9 @@ def _hang_up(channel: Channel, fd: int) -> None:
     channel.stop_reading()
 
 
-def _end_descendants() -> None:
-    with suppress(ChildProcessError):
-        while True:
-            signal_each(descendants(os.getpid()), signal.SIGKILL)
-            os.wait()
-
-
 def main() -> None:
     if os.getpid() != 1:  # With no PID namespace, orphans come here only on request.
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        adopt_orphans()
     try:
         tether = Tether(int(sys.argv[1]), sys.argv[2:])
     except OSError as error:

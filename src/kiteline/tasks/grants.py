@@ -25,6 +25,11 @@ class Grant(Shape, frozen=True):
     pattern: str | None = None
     exact: bool = False  # The pattern is one command, to the letter.
 
+    @property
+    def server(self) -> str:
+        """The MCP server that it is about, if any."""
+        return self.tool.split("__")[1] if self.tool.startswith("mcp__") else ""
+
     def __str__(self) -> str:
         return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
 
@@ -65,8 +70,11 @@ def _grant(tool: str, pattern: str | None) -> Grant:
     return grant
 
 
-def check_enforceable(grants: Iterable[Grant], agent: str, enforces: Sequence[GrantKind]) -> None:
-    grants = list(grants)
+def check_enforceable(
+    grants: Iterable[Grant], agent: str, enforces: Sequence[GrantKind], servers: Sequence[str]
+) -> None:
+    """The hub makes the calls to `servers` itself, so those take nothing of the agent."""
+    grants = [grant for grant in grants if grant.server not in servers]
     if Grant("*") in grants:
         return
     for grant in grants:

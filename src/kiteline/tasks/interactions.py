@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
@@ -48,28 +49,51 @@ class Interactions:
         self.on_confirmation: Callable[[Transaction, Row, Resolved], None] = lambda *_: None
         self._attendants: Counter[str] = Counter()
         self._clocks: dict[str, tuple[str, asyncio.TimerHandle]] = {}
+        self._awaited: dict[str, asyncio.Queue[Resolved]] = {}
 
     async def adopt(self) -> None:
-        """Those that an earlier hub left open get their full time again."""
+        """Those that an earlier hub left open get their full time again, but for its own."""
         for row in await self._store.read(lambda tx: tx.find_all(interactions)):
-            if row.asked.kind != "confirmation":
+            if row.asked.from_hub:
+                await self._store.write(partial(self._withdraw, row.key, row.asked))
+            elif row.asked.kind != "confirmation":
                 self._start_clock(row.id, row.key)
 
     def open(self, tx: Transaction, turn: Row, asked: Interaction) -> None:
         verdict = self._judge(tx, turn, asked)
         if verdict:
             self._recorder.record(tx, turn, replace(asked, auto=True, outcome=verdict.outcome))
-            self._answer(tx, turn, replace(verdict, auto=True))
+            self._answer(tx, turn, asked, replace(verdict, auto=True))
             return
         self._recorder.record(tx, turn, asked)
         tx.insert(interactions, id=asked.id, key=turn.key, created_at=now(), asked=asked)
         if asked.kind != "confirmation":  # That one keeps nobody waiting, so it never expires.
             tx.after_commit(lambda: self._start_clock(asked.id, turn.key))
 
+    async def ask(self, turn: Row, asked: Interaction) -> Resolved:
+        """For what the hub is about to do for a turn. Cancelling this takes the request back."""
+        answer = self._awaited[asked.id] = asyncio.Queue()
+
+        def open_if_running(tx: Transaction) -> None:
+            if running := tx.find(queue, key=turn.key, number=turn.number):
+                self.open(tx, running, asked)
+            else:
+                answer.put_nowait(Resolved(asked.turn, asked.id, "cancelled"))
+
+        try:
+            await self._store.write(open_if_running)
+            return await answer.get()
+        except asyncio.CancelledError:
+            self._store.write(partial(self._withdraw, turn.key, asked))
+            raise
+        finally:
+            del self._awaited[asked.id]
+
     def settle(self, tx: Transaction, turn: Row, resolved: Resolved) -> None:
         """The first answer wins."""
-        if tx.delete(interactions, id=resolved.id):
-            self._answer(tx, turn, resolved)
+        if row := tx.find(interactions, id=resolved.id):
+            tx.delete(interactions, id=resolved.id)
+            self._answer(tx, turn, row.asked, resolved)
             tx.after_commit(lambda: self._stop_clock(resolved.id))
 
     def reconsider(self, tx: Transaction, turn: Row) -> None:
@@ -155,14 +179,21 @@ class Interactions:
         always = tx.get(sessions, id=turn.session).always
         return policy.judge(asked, turn.permissions, always, turn.setup.plan.workspace)
 
-    def _answer(self, tx: Transaction, turn: Row, resolved: Resolved) -> None:
+    def _answer(self, tx: Transaction, turn: Row, asked: Interaction, resolved: Resolved) -> None:
         self._recorder.record(tx, turn, resolved)
-        if turn.runner:
+        if asked.from_hub:
+            if awaited := self._awaited.get(resolved.id):
+                tx.after_commit(lambda: awaited.put_nowait(resolved))
+        elif turn.runner:
             self._post.send(
                 tx, turn.runner, mail.Answer(resolved.id, resolved.outcome, resolved.answers)
             )
         elif resolved.outcome != "cancelled":
             self.on_confirmation(tx, turn, resolved)
+
+    def _withdraw(self, key: str, asked: Interaction, tx: Transaction) -> None:
+        if turn := tx.find(queue, key=key, number=asked.turn):
+            self.settle(tx, turn, Resolved(asked.turn, asked.id, "cancelled"))
 
     def _remember(self, tx: Transaction, turn: Row, asked: Interaction, decision: Decision) -> None:
         more = grants.for_always(asked.action) if asked.action and decision == "allow" else []

@@ -33,6 +33,10 @@ Allow = Annotated[
     list[Annotated[str, Meta(max_length=4000)]],
     Meta(description="Grants for this turn: write, edit, bash, fetch, '*', 'bash(pytest *)'."),
 ]
+Servers = Annotated[
+    list[str],
+    Meta(max_length=50, description="An MCP server that it may ask to use. Calls are recorded."),
+]
 DenyAll = Annotated[bool, Meta(description="Deny all but reading, whatever is granted.")]
 GivenAnswers = Annotated[Answers, Meta(description="Answers in advance, by question id.")]
 

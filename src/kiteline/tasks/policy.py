@@ -20,6 +20,7 @@ class Permissions(Shape, frozen=True):
     deny_all: bool = False
     answers: Answers = {}
     unattended: bool = False  # Nobody will answer, so what is not granted is denied at once.
+    sealed_servers: str | None = None  # the MCP servers that it is lent, credentials and all
 
 
 def judge(

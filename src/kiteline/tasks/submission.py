@@ -27,6 +27,7 @@ from kiteline.tasks.policy import Permissions
 from kiteline.tasks.records import Recorder
 from kiteline.tasks.review import held_turn
 from kiteline.tasks.tables import conversations, queue, turns
+from kiteline.tasks.tool_use import ToolUse
 
 MAX_QUEUED = 1000
 
@@ -39,7 +40,7 @@ class Receipt(Shape, frozen=True):
     cwd: str
     message_id: str
     last_seq: int  # All of the turn's events come after this.
-    enforced: list[str] = []  # of a brief, so that a misreading does not go unseen
+    enforced: list[str] = []  # what a brief is taken to say, and which servers are granted
 
 
 def default_key(folder: str) -> str:
@@ -57,6 +58,7 @@ class Submission:
         recorder: Recorder,
         dispatcher: Dispatcher,
         interactions: Interactions,
+        tool_use: ToolUse,
     ) -> None:
         self._store = store
         self._config = config
@@ -64,6 +66,7 @@ class Submission:
         self._recorder = recorder
         self._dispatcher = dispatcher
         self._interactions = interactions
+        self._tool_use = tool_use
 
     @operation("prompt.submit", Role.MEMBER)
     async def submit(
@@ -78,6 +81,7 @@ class Submission:
         new: p.New = False,
         allow: p.Allow | None = None,
         deny_all: p.DenyAll = False,
+        mcp: p.Servers | None = None,
         answers: p.GivenAnswers | None = None,
         scope: p.Scope | None = None,
         checks: p.Checks | None = None,
@@ -104,8 +108,9 @@ class Submission:
         entry = catalog.choose(config, agent or (known and known.agent) or None, shell)
         flags = Terms(scope or [], checks or [], retries, hold)
         agreed = terms.agree(flags, allow or [], brief, level, workspace)
-        permissions = Permissions(agreed.allow, deny_all, answers or {}, unattended)
-        grants.check_enforceable(permissions.allow, entry.name, entry.enforces)
+        loan = await self._tool_use.lend(caller, mcp or [], agreed.allow, env)
+        permissions = Permissions(loan.allow, deny_all, answers or {}, unattended, loan.sealed)
+        grants.check_enforceable(permissions.allow, entry.name, entry.enforces, loan.names)
         isolated = (sandbox or config.sandbox) != "none"
         if not isolated:
             caller.require(Role.ADMIN, "Running with no sandbox")
@@ -148,16 +153,16 @@ class Submission:
                 terms=its_terms,
                 permissions=permissions,
                 sealed_routes=blueprint.sealed_routes,
-                setup=blueprint.for_session(conversation.session),
+                setup=blueprint.for_session(conversation.session, loan.names),
                 text=text,
             )
             self._recorder.record(tx, conversation, Submitted(number, text, caller.name))
             if level == "L2":
-                asked = terms.confirmation(number, text, its_terms, agreed.allow)
+                asked = terms.confirmation(number, text, its_terms, loan.allow, loan.notices)
                 self._interactions.open(tx, tx.get(queue, key=key, number=number), asked)
             self._dispatcher.advance(tx)
             enforced = terms.spelt_out(its_terms, agreed.allow) if brief else []
-            return Receipt(key, number, workspace, request_id, seq, enforced)
+            return Receipt(key, number, workspace, request_id, seq, enforced + loan.notices)
 
         return await self._store.write(enqueue)
 
@@ -187,7 +192,7 @@ class Submission:
                 if turn.unconfirmed and not caller.is_person:
                     continue  # The person is to confirm just what they were shown.
                 if entry := known.get(turn.setup.agent):
-                    grants.check_enforceable(more, entry.name, entry.enforces)
+                    grants.check_enforceable(more, entry.name, entry.enforces, turn.setup.servers)
                 old: Permissions = turn.permissions
                 permissions = replace(
                     old,

@@ -67,7 +67,9 @@ def spelt_out(terms: Terms, allow: list[Grant]) -> list[str]:
     ]
 
 
-def confirmation(turn: int, text: str, terms: Terms, allow: list[Grant]) -> Interaction:
+def confirmation(
+    turn: int, text: str, terms: Terms, allow: list[Grant], notices: list[str]
+) -> Interaction:
     """What is enforced is spelt out, since flags can add to what the brief says."""
-    reason = "\n".join([text, "", "Enforced:", *spelt_out(terms, allow)])
+    reason = "\n".join([text, "", "Enforced:", *spelt_out(terms, allow), *notices])
     return Interaction(turn, new_interaction_id(), "confirmation", reason)

@@ -1,18 +1,24 @@
 """The commands. Their options and help derive from the operations behind them."""
 
 import functools
+import itertools
+import os
 import sys
-from dataclasses import dataclass
-from typing import Any, NoReturn, get_args
+from collections.abc import Mapping
+from typing import NoReturn, get_args
 
 import click
 
-from kiteline import __version__
 from kiteline.agents.catalog import Catalog
-from kiteline.doors.cli import actions, manager, options, reviewing, stdio, views
-from kiteline.doors.cli.actions import Act, Arguments, showing
-from kiteline.kernel.operations import Handler, declaration
+from kiteline.doors.cli import actions, completion, manager, mcp, options, reviewing, stdio, views
+from kiteline.doors.cli.actions import Arguments, showing
+from kiteline.doors.cli.building import Answered, Parsed, command, group, version
+from kiteline.doors.cli.invocation import Invocation
+from kiteline.kernel.errors import KitelineError
+from kiteline.kernel.wording import Language, language
 from kiteline.kit.layout import ManagerName
+from kiteline.mcp.profile import Profile
+from kiteline.mcp.variables import Overrides
 from kiteline.runner.vocabulary import Decision
 from kiteline.system.doctor import Doctor
 from kiteline.system.lifecycle import Lifecycle
@@ -38,96 +44,42 @@ _ABOUT = """Hand work to coding agents and keep hold of the line.
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 waiting for an answer, 124 out of time."""
 
 
-@dataclass(frozen=True)
-class Parsed:
-    act: Act
-    arguments: Arguments
-    as_json: bool
-    as_manager: bool
+class CommandLine:
+    """Also sets the language, which a mistake in the arguments is already told in."""
 
+    def __init__(self, arguments: list[str], env: Mapping[str, str]) -> None:
+        self.profile, self._arguments = mcp.recognise(arguments)
+        language.set(Overrides(self.profile, env).language if self.profile else "en")
+        # A guess, until the arguments have been parsed.
+        pairs = itertools.pairwise(["", *arguments])
+        self.as_json = any(
+            word in ("--json", "--output=json") or (before, word) == ("--output", "json")
+            for before, word in pairs
+        )
 
-class Answered(Exception):
-    """The command line asked only for help, or for the version."""
-
-
-def parse(arguments: list[str]) -> Parsed:
-    """Raises Answered, or click's UsageError."""
-    root = _root()
-    with root.make_context("kiteline", list(arguments or ["--help"])) as context:
-        parsed: Parsed = root.invoke(context)
-    return parsed
+    def parse(self) -> Parsed:
+        """Raises Answered, or click's UsageError."""
+        profile = self.profile
+        root = (
+            mcp.tree(profile, language.get())
+            if profile and profile.server
+            else _root(language.get())
+        )
+        with root.make_context(root.name, list(self._arguments or ["--help"])) as context:
+            parsed: Parsed = root.invoke(context)
+        self.as_json = parsed.as_json or (self.as_json and "tool_words" in parsed.arguments)
+        return parsed
 
 
 def print_help(arguments: list[str]) -> None:
     """Exits if that is all that the command line asks for."""
     try:
-        parse(arguments)
+        CommandLine(arguments, os.environ).parse()
     except Answered as answer:
         print(answer)
         sys.exit(0)
-    except click.UsageError:
+    except (click.UsageError, KitelineError):
         return
-
-
-def _answer(context: click.Context, option: click.Parameter, given: bool) -> None:
-    if given:
-        raise Answered(context.get_help() if option.name == "help" else f"kiteline {__version__}")
-
-
-def _eager(*flags: str, description: str) -> click.Option:
-    return click.Option(
-        flags, is_flag=True, is_eager=True, expose_value=False, callback=_answer, help=description
-    )
-
-
-def _common() -> list[click.Parameter]:
-    return [
-        click.Option(["--json"], is_flag=True, help="Print JSON."),
-        click.Option(["--output"], type=click.Choice(["text", "json"]), help="The same choice."),
-        _eager("--help", "-h", description="Show this."),
-    ]
-
-
-def _command(
-    name: str,
-    source: Handler | str,
-    act: Act,
-    *params: click.Parameter,
-    description: str | None = None,
-    kind: type[click.Command] = click.Command,
-) -> click.Command:
-    """`source` is the operation that gives the options and the help, or else just the help."""
-
-    def parsed(**values: Any) -> Parsed:
-        context: click.Context | None = click.get_current_context()
-        as_json = False
-        while context:
-            as_json |= context.params["json"] or context.params["output"] == "json"
-            context = context.parent
-        given = {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in values.items()
-            if name not in ("json", "output") and value is not False and value not in (None, (), {})
-        }
-        return Parsed(
-            act, given, as_json, click.get_current_context().find_root().params["manager"]
-        )
-
-    derived: list[click.Parameter] = []
-    if not isinstance(source, str):
-        derived, source = options.options_of(source), declaration(source).description
-        names = [option.name for option in derived]
-        if "conversation_key" in names and "cwd" not in names:
-            derived.insert(
-                1, click.Option(["--cwd"], metavar="PATH", help="Use this folder's key.")
-            )
-    return kind(
-        name,
-        params=[*params, *derived, *_common()],
-        callback=parsed,
-        help=description or source,
-        add_help_option=False,
-    )
 
 
 def _text(flag: str, description: str) -> list[click.Parameter]:
@@ -149,18 +101,19 @@ def _following() -> list[click.Parameter]:
 
 def _agents() -> click.Command:
     listing = showing(Catalog.list_agents, views.agents)
-    group = _command("agents", Catalog.list_agents, listing, kind=click.Group)
-    assert isinstance(group, click.Group)
-    group.invoke_without_command, group.no_args_is_help = True, False
+    parent = command("agents", Catalog.list_agents, listing, kind=click.Group)
+    assert isinstance(parent, click.Group)
+    parent.invoke_without_command, parent.no_args_is_help = True, False
     installing = showing(Catalog.install, views.installed)
-    group.add_command(_command("install", Catalog.install, installing, click.Argument(["name"])))
-    return group
-
-
-def _group(name: str, description: str, *commands: click.Command) -> click.Group:
-    return click.Group(
-        name, list(commands), params=_common(), help=description, add_help_option=False
+    parent.add_command(
+        command(
+            "install",
+            Catalog.install,
+            installing,
+            click.Argument(["name"], shell_complete=completion.later(_agent_names)),
+        )
     )
+    return parent
 
 
 def _manager() -> click.Group:
@@ -169,11 +122,11 @@ def _manager() -> click.Group:
         click.Option(["--dry-run"], is_flag=True, help="Only show what would change."),
     ]
     deny = click.Option(["--deny-writes"], is_flag=True, help="Also deny it its own write tools.")
-    return _group(
+    return group(
         "manager",
         "Make an agent of yours a manager, which delegates through Kiteline.",
-        _command("install", "Install the skill and the charter.", manager.install, *shared, deny),
-        _command("uninstall", "Take out all that `install` put in.", manager.uninstall, *shared),
+        command("install", "Install the skill and the charter.", manager.install, *shared, deny),
+        command("uninstall", "Take out all that `install` put in.", manager.uninstall, *shared),
     )
 
 
@@ -189,9 +142,32 @@ def _acp() -> click.Command:
         "answers",
     )
     about = "Be an ACP agent on stdio, in front of any other. The options hold for every turn."
-    return _command(
+    return command(
         "acp", about, stdio.serve_acp, *options.options_of(Submission.submit, without=not_here)
     )
+
+
+async def _conversations(invocation: Invocation, _: Arguments) -> dict[str, str]:
+    listing = await invocation.call(Watching.list_conversations)
+    return {row.conversation_key: row.cwd for row in listing.conversations}
+
+
+async def _agent_names(invocation: Invocation, _: Arguments) -> dict[str, str]:
+    known = await invocation.call(Catalog.list_agents, env=invocation.terminal.hello.env)
+    return {agent.name: agent.program or "not installed" for agent in known.agents}
+
+
+async def _requests(invocation: Invocation, _: Arguments) -> dict[str, str]:
+    waiting = await invocation.call(Interactions.list_open)
+    return {pending.asked.id: pending.asked.reason for pending in waiting}
+
+
+_SUGGESTIONS: dict[str, completion.Source] = {
+    "conversation_key": _conversations,
+    "agent": _agent_names,
+    "interaction_id": _requests,
+    "mcp": mcp.server_names(Profile()),
+}
 
 
 async def _misplaced_serve(*_: object) -> NoReturn:
@@ -199,90 +175,74 @@ async def _misplaced_serve(*_: object) -> NoReturn:
 
 
 @functools.cache
-def _root() -> click.Group:
+def _root(spoken: Language) -> click.Group:
     task = _text("--task", "The task.")
     decision = click.Choice(get_args(Decision), case_sensitive=False)
     permissions = options.options_of(Submission.permit, without=("conversation_key",))
     commands = [
-        _command("run", Submission.submit, actions.run, *task, *_following(), description=_RUN),
-        _command("submit", Submission.submit, actions.submit, *task),
-        _command(
+        command("run", Submission.submit, actions.run, *task, *_following(), description=_RUN),
+        command("submit", Submission.submit, actions.submit, *task),
+        command(
             "watch", Watching.watch, actions.watch, *permissions, *_following(), description=_WATCH
         ),
-        _command(
+        command(
             "steer",
             Control.steer,
             showing(Control.steer, views.steered),
             *_text("--text", "The correction."),
         ),
-        _command("abort", Control.abort, showing(Control.abort, views.aborted)),
-        _command(
+        command("abort", Control.abort, showing(Control.abort, views.aborted)),
+        command(
             "respond",
             Interactions.respond,
             actions.respond,
             click.Argument(["interaction_id"], metavar="ID"),
             click.Argument(["decision"], type=decision, required=False),
         ),
-        _command("report", Watching.report, showing(Watching.report, views.report)),
-        _command(
+        command("report", Watching.report, showing(Watching.report, views.report)),
+        command(
             "list", Watching.list_conversations, showing(Watching.list_conversations, views.listing)
         ),
-        _command("close", Control.close, showing(Control.close, views.closed)),
-        _command(
+        command("close", Control.close, showing(Control.close, views.closed)),
+        command(
             "diff",
             Review.diff,
             reviewing.diff,
             click.Option(["--stat"], is_flag=True, help="Only a line for each file."),
         ),
-        _command("accept", Review.accept, showing(Review.accept, views.moved)),
-        _command("discard", Review.discard, showing(Review.discard, views.moved)),
-        _command("undo", Review.undo, reviewing.undo),
-        _command(
+        command("accept", Review.accept, showing(Review.accept, views.moved)),
+        command("discard", Review.discard, showing(Review.discard, views.moved)),
+        command("undo", Review.undo, reviewing.undo),
+        command(
             "brief",
             "Print a template for a brief, or what is understood of one.",
             reviewing.brief,
             click.Argument(["file"], required=False),
         ),
         _manager(),
-        _group(
-            "mcp",
-            "The Model Context Protocol.",
-            _command("serve", "Be an MCP server on stdio.", stdio.serve_mcp),
-        ),
+        mcp.tree(Profile(), spoken),
         _acp(),
         _agents(),
-        _command("status", Lifecycle.status, showing(Lifecycle.status, views.status)),
-        _command("doctor", Doctor.doctor, actions.doctor),
-        _command(
+        command("status", Lifecycle.status, showing(Lifecycle.status, views.status)),
+        command("doctor", Doctor.doctor, actions.doctor),
+        command(
             "serve",
             "Run the hub in the foreground, in place of a background one.",
             _misplaced_serve,
         ),
-        _command("stop", Lifecycle.stop, showing(Lifecycle.stop, views.stopped)),
-        _command(
-            "restart", Lifecycle.restart, showing(Lifecycle.restart, lambda _: "Restarted.\n")
-        ),
-        _command(
+        command("stop", Lifecycle.stop, showing(Lifecycle.stop, views.stopped)),
+        command("restart", Lifecycle.restart, showing(Lifecycle.restart, lambda _: "Restarted.\n")),
+        command(
             "call",
             "Call any operation by its name, with its parameters as JSON.",
             actions.call,
             click.Argument(["method"]),
             click.Argument(["params"], metavar="[JSON]", required=False),
         ),
+        *completion.commands("kiteline", lambda: _root(spoken)),
     ]
-    return click.Group(
-        "kiteline",
-        commands={command.name or "": command for command in commands},
-        params=[
-            click.Option(
-                ["--manager"],
-                is_flag=True,
-                help="Act as a managing agent, with an operator's rights.",
-            ),
-            *_common(),
-            _eager("--version", description="Show the version."),
-        ],
-        help=_ABOUT,
-        add_help_option=False,
-        context_settings={"terminal_width": 100, "max_content_width": 100},
-    )
+    as_manager = "Act as a managing agent, with an operator's rights."
+    manager_option = click.Option(["--manager"], is_flag=True, help=as_manager)
+    whole = group("kiteline", _ABOUT, *commands, params=[manager_option, version("kiteline")])
+    completion.offer(whole, _SUGGESTIONS)
+    return whole

@@ -1,7 +1,7 @@
 """An operation's parameters as command-line options. Those with a description get one."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import click
@@ -9,6 +9,7 @@ import msgspec
 import msgspec.inspect as mi
 
 from kiteline.kernel.operations import Handler, declaration
+from kiteline.kernel.wording import say
 from kiteline.runner.questions import as_answers
 
 _FLAGS = {
@@ -27,6 +28,7 @@ _METAVARS = {
     "brief": "FILE",
     "retries": "N",
     "turn": "N",
+    "mcp": "SERVER",
 }
 _MILLISECONDS = {"": 1, "ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
 
@@ -56,11 +58,15 @@ def _settings(kind: mi.Type) -> dict[str, Any]:
         case mi.ListType():
             return {"multiple": True}
         case mi.DictType():
-            return {"multiple": True, "callback": _answers, "metavar": "ID=ANSWER|JSON"}
+            return {
+                "multiple": True,
+                "callback": lambda context, option, texts: answers_in(texts),
+                "metavar": "ID=ANSWER|JSON",
+            }
     return {}
 
 
-def _answers(context: object, option: object, texts: tuple[str, ...]) -> dict[str, list[str]]:
+def answers_in(texts: Iterable[str]) -> dict[str, list[str]]:
     answers: dict[str, list[str]] = {}
     for text in texts:
         question, equals, answer = text.partition("=")
@@ -69,7 +75,9 @@ def _answers(context: object, option: object, texts: tuple[str, ...]) -> dict[st
             try:
                 given = msgspec.json.decode(text, type=dict[str, Any])
             except msgspec.DecodeError:
-                raise click.BadParameter("""write ID=ANSWER, or '{"ID": ["ANSWER"]}'.""") from None
+                raise click.BadParameter(
+                    say("""write ID=ANSWER, or '{{"ID": ["ANSWER"]}}'.""")
+                ) from None
         for question, values in as_answers(given).items():
             answers.setdefault(question, []).extend(values)
     return answers

@@ -113,7 +113,8 @@ class ProgressView:
         if resolved.outcome in ("allow", "answer"):
             return
         if resolved.why:
-            what = text.one_line(f"{asked.tool_name or 'question'} {asked.reason}")
+            parts = dict.fromkeys((asked.tool_name or "question", asked.reason))
+            what = text.one_line(" ".join(parts))
             hint = _hint(asked) if resolved.why in ("not granted", "nobody to ask") else ""
             self.say(self._paint(f"  Denied ({resolved.why}): {what}{text.inert(hint)}", "yellow"))
 

@@ -5,6 +5,7 @@ from typing import Any
 from kiteline.doors.cli import text, views
 from kiteline.doors.cli.terminal import Terminal
 from kiteline.kernel.errors import KitelineError
+from kiteline.kernel.wording import say
 from kiteline.runner import questions
 from kiteline.runner.vocabulary import Interaction, Question
 from kiteline.tasks import grants
@@ -24,10 +25,14 @@ async def ask(terminal: Terminal, asked: Interaction) -> Response:
     terminal.err(views.request(asked, terminal.paint))
     if not asked.questions:
         return await _approve(terminal, asked)
+    return await fill_in(terminal, asked.questions)
+
+
+async def fill_in(terminal: Terminal, form: list[Question]) -> Response:
     try:
         while True:
-            answers = {q.id: await _answer(terminal, q) for q in asked.questions}
-            terminal.err("[y] send  [e] edit  [n] decline ")
+            answers = {q.id: await _answer(terminal, q) for q in form}
+            terminal.err(say("[y] send  [e] edit  [n] decline") + " ")
             key = await _key(terminal, "yen")
             if key != "e":
                 return {"decision": "answer", "answers": answers} if key == "y" else _DENY
@@ -65,9 +70,15 @@ async def _key(terminal: Terminal, offered: str) -> str:
 async def _answer(terminal: Terminal, question: Question) -> list[str]:
     terminal.err(views.question(question))
     numbered = {str(n): option.value for n, option in enumerate(question.options, 1)}
-    hint = "several, with commas" if question.multi_select else "one" if numbered else "text"
+    hint = (
+        say("several, with commas")
+        if question.multi_select
+        else say("one")
+        if numbered
+        else say("text")
+    )
     while True:
-        terminal.err(f"  ({hint}{'' if question.required else '; Enter skips'}) > ")
+        terminal.err(f"  ({hint}{'' if question.required else say('; Enter skips')}) > ")
         line = await terminal.read_line()
         if not line:
             terminal.err("\n")

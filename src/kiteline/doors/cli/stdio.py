@@ -10,7 +10,7 @@ import msgspec
 from kiteline.doors.acp import AcpAgent
 from kiteline.doors.cli.invocation import ExitStatus, Invocation
 from kiteline.doors.cli.terminal import Terminal
-from kiteline.doors.mcp import McpServer
+from kiteline.doors.mcp import McpServer, Toolbox
 from kiteline.kernel import jsonrpc
 from kiteline.kernel.jsonrpc import Peer
 
@@ -60,15 +60,15 @@ class Stdio:
         self._terminal.bookmark = msgspec.json.encode(self.peer.open_requests).decode()
 
 
-async def serve_mcp(invocation: Invocation, arguments: dict[str, Any]) -> ExitStatus:
-    hello, stdio = invocation.terminal.hello, Stdio(invocation.terminal)
+async def serve_mcp(terminal: Terminal, toolbox: Toolbox) -> ExitStatus:
+    stdio = Stdio(terminal)
 
     def notified(method: str, params: Any) -> None:
         match method, params:
             case "notifications/cancelled", {"requestId": int() | str() as request_id}:
                 stdio.peer.cancel(request_id)
 
-    return await stdio.serve(McpServer(invocation, hello.folder, hello.env).answer, notified)
+    return await stdio.serve(McpServer(toolbox).answer, notified)
 
 
 async def serve_acp(invocation: Invocation, arguments: dict[str, Any]) -> ExitStatus:

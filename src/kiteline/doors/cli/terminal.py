@@ -11,6 +11,7 @@ import msgspec
 from kiteline import wire
 from kiteline.doors.cli.text import Paint
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.wording import say
 
 MAX_FRAME = 16 << 20
 
@@ -50,7 +51,7 @@ class Terminal:
         self._writer = writer
         self._out: list[bytes] = []
         self._err: list[bytes] = []
-        self._input: asyncio.Queue[bytes] = asyncio.Queue()
+        self._input: asyncio.Queue[bytes] = asyncio.Queue(1)
         self._reply: asyncio.Future[list[bytes]] | None = None
 
     @classmethod
@@ -107,17 +108,20 @@ class Terminal:
                 return None
             raise KitelineError(Code.BAD_PARAMS, error.message, error.remedy) from None
         if len(data) > wire.MAX_FILE:
-            message = f"{path} is larger than {wire.MAX_FILE >> 20} MiB."
-            raise KitelineError(Code.BAD_PARAMS, message, "Check that it is the right file.")
+            message = say("{path} is larger than {size} MiB.", path=path, size=wire.MAX_FILE >> 20)
+            raise KitelineError(Code.BAD_PARAMS, message, say("Check that it is the right file."))
         return data
 
-    async def read_text(self, path: str) -> str:
+    async def read_text(self, path: str, *, missing_ok: bool = False) -> str:
         """`-` is standard input."""
         try:
-            return (await self.read_file(path) or b"").decode("utf-8-sig").replace("\r\n", "\n")
+            data = await self.read_file(path, missing_ok=missing_ok) or b""
+            return data.decode("utf-8-sig").replace("\r\n", "\n")
         except UnicodeDecodeError:
-            message = f"{'Standard input' if path == '-' else path} is not UTF-8."
-            raise KitelineError(Code.BAD_PARAMS, message, "Save it as UTF-8.") from None
+            message = say(
+                "{path} is not UTF-8.", path=say("Standard input") if path == "-" else path
+            )
+            raise KitelineError(Code.BAD_PARAMS, message, say("Save it as UTF-8.")) from None
 
     async def stream_stdin(self) -> AsyncIterator[bytes]:
         self.send(wire.STREAM_STDIN)
@@ -132,10 +136,13 @@ class Terminal:
         return (await self._request("The terminal", wire.READ_LINE)).decode(errors="replace")
 
     async def write_file(self, path: str, data: bytes | None) -> None:
-        """None removes it."""
+        """None removes it. A script is made executable."""
         await self._request(
             path, wire.WRITE_FILE, os.fsencode(path), *([] if data is None else [data])
         )
+
+    def browse(self, url: str) -> None:
+        self.send(wire.BROWSE, url.encode())
 
     async def listen(self) -> None:
         """Returns when the command has gone, or has been interrupted with nobody to handle that."""
@@ -144,7 +151,7 @@ class Terminal:
             if kind == wire.REPLY and self._reply and not self._reply.done():
                 self._reply.set_result(fields)
             elif kind == wire.INPUT:
-                self._input.put_nowait(fields[0])
+                await self._input.put(fields[0])
             elif kind == wire.INTERRUPT:
                 if self.on_interrupt is None:
                     return
@@ -160,7 +167,7 @@ class Terminal:
             raise
         if failure:
             message = f"{subject}: {failure.decode()}."
-            raise KitelineError(Code.UNAVAILABLE, message, "Check it, and try again.")
+            raise KitelineError(Code.UNAVAILABLE, message, say("Check it, and try again."))
         return data
 
 

@@ -1,0 +1,1 @@
+"""Calling MCP servers: their settings, their catalogs, and the calls."""

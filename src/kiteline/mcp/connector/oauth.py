@@ -1,0 +1,89 @@
+"""OAuth, by the SDK. The tokens are kept by the hub, in its encrypted store."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import httpx2
+from mcp.client.oauth import (
+    AuthorizationRequiredError,
+    Challenge,
+    OAuthApp,
+    OAuthError,
+    RegisteredClient,
+    ServerSettings,
+    StoreKey,
+    UserAuth,
+    authorize_in_browser,
+)
+
+from kiteline.kernel.jsonrpc import Peer
+from kiteline.mcp.connector.job import Job
+from kiteline.mcp.protocol import OAuthClient, Target
+
+
+class HubStore:
+    def __init__(self, hub: Peer, server: str) -> None:
+        self._hub = hub
+        self._server = server
+        self._last_read: dict[StoreKey, str | None] = {}
+
+    async def get(self, key: StoreKey, /) -> str | None:
+        with suppress(ConnectionError):  # Once the hub has gone, there is still a session to end.
+            self._last_read[key] = await self._hub.request("token.get", [self._server, str(key)])
+        return self._last_read.get(key)
+
+    async def compare_and_set(
+        self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        swap = [self._server, str(key), expected, value, ttl]
+        return bool(await self._hub.request("token.swap", swap))
+
+
+def auth(target: Target, hub: Peer, current: Callable[[], Job | None] = lambda: None) -> UserAuth:
+    async def sign_in(user: UserAuth, challenge: Challenge | None) -> None:
+        job = current()
+        if not (job and job.order.may_sign_in):
+            more = challenge and challenge.insufficient_scope
+            raise AuthorizationRequiredError("HTTP 403, insufficient_scope" if more else "HTTP 401")
+        job.signing_in = True
+        try:
+            with job.paused():
+                await authorize_in_browser(user, challenge, open_url=job.show_page)
+        finally:
+            job.signing_in = False
+
+    assert target.url
+    client = target.oauth or OAuthClient()
+    try:
+        app = OAuthApp(
+            "Kiteline",
+            store=HubStore(hub, target.id),
+            authorization_handler=sign_in,
+            client_metadata_url=client.metadata_url,
+            server_settings={target.url: _settings(client)},
+            http_client_factory=partial(httpx2.AsyncClient, trust_env=may_use_proxy(target.url)),
+        )
+    except ValueError as error:
+        raise OAuthError(str(error)) from None
+    return app.auth(target.url, user_id="hub")
+
+
+def may_use_proxy(url: str) -> bool:
+    """A proxy would be sent the headers that are meant for a program on this machine."""
+    host = httpx2.URL(url).host
+    return not (host in ("localhost", "::1") or host.startswith("127."))
+
+
+def _settings(client: OAuthClient) -> ServerSettings:
+    registered = None
+    if client.client_id and client.issuer:
+        registered = RegisteredClient(
+            issuer=client.issuer, client_id=client.client_id, client_secret=client.client_secret
+        )
+    return ServerSettings(
+        client=registered,
+        scopes=client.scopes,
+        redirect_uri=client.redirect_uri,
+        allow_fixed_redirect_uri=bool(client.redirect_uri),
+    )

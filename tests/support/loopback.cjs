@@ -1,0 +1,6 @@
+// server-everything listens on every interface, and has no setting for that.
+const { Server } = require("node:net");
+const { listen } = Server.prototype;
+Server.prototype.listen = function (port, ...rest) {
+  return listen.call(this, port, "127.0.0.1", ...rest);
+};
