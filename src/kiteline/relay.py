@@ -132,7 +132,7 @@ class Relay:
     def _receive(self, size: int) -> bytes:
         parts = []
         while size:
-            parts.append(self._socket.recv(size))
+            parts.append(self._socket.recv(size, _socket.MSG_WAITALL))
             if not parts[-1]:
                 raise EOFError
             size -= len(parts[-1])

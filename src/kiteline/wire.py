@@ -26,8 +26,8 @@ MAX_FILE = 8 << 20
 
 
 def frame(kind: int, *fields: bytes) -> bytes:
-    body = b"".join([len(field).to_bytes(4) + field for field in fields])
-    return bytes([kind]) + len(body).to_bytes(4) + body
+    parts = [part for field in fields for part in (len(field).to_bytes(4), field)]
+    return b"".join([bytes([kind]), sum(map(len, parts)).to_bytes(4), *parts])
 
 
 def parse_header(header: bytes) -> tuple[int, int]:

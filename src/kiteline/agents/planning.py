@@ -46,6 +46,7 @@ class Request:
     isolated: bool
     read_only: bool
     shell: Mapping[str, str]
+    servers: list[str]
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,14 @@ class Blueprint:
     plan: Plan
     dialect: Dialect
     sealed_routes: str | None
+    servers: list[str]
 
-    def for_session(self, session: str, servers: list[str]) -> Setup:
+    def for_session(self, session: str) -> Setup:
         folder = os.path.abspath(os.path.join(home.AGENT_HOMES, session))
         env = self.plan.env if self.plan.isolated else self.plan.env | {"HOME": folder}
         plan = replace(self.plan, home=folder, env=env)
-        return Setup(
-            session, self.agent, _with_command(plan) if servers else plan, self.dialect, servers
-        )
+        plan = _with_command(plan) if self.servers else plan
+        return Setup(session, self.agent, plan, self.dialect, self.servers)
 
 
 class Planner:
@@ -135,7 +136,7 @@ class Planner:
             hidden=visibility.hidden_paths(mounts, home=self._user_home, state=self._state),
         )
         sealed = self._secrets.seal(routes) if routes else None
-        return Blueprint(entry.name, plan, recipe.dialect, sealed)
+        return Blueprint(entry.name, plan, recipe.dialect, sealed, request.servers)
 
     def _mounts(self, workspace: str, visible: list[str]) -> tuple[Mount, ...]:
         paths = [
@@ -167,7 +168,9 @@ class Planner:
         if not routes:
             raise entry.missing_key(wanted)
         provider, credential = next(iter(routes.items()))
-        wish = Wish(provider, credential.url, model, request.workspace, request.shell)
+        wish = Wish(
+            provider, credential.url, model, request.workspace, request.shell, request.servers
+        )
         recipe = entry.preset.recipe(wish)
         recipe = dataclasses.replace(recipe, dialect=replace(recipe.dialect, reads_prose=True))
         return recipe, {provider: credential}

@@ -13,11 +13,14 @@ from typing import get_args
 
 from kiteline.config import GrantKind, ProviderName
 from kiteline.egress.providers import PROVIDERS
-from kiteline.runner.mail import Dialect
+from kiteline.runner.mail import Dialect, plain_name
 from kiteline.sandbox import untrusted
 from kiteline.sandbox.plan import GATEWAY, TOKEN, is_within
 
 EVERY_GRANT: tuple[GrantKind, ...] = get_args(GrantKind)
+
+# An MCP call includes the wait for its approval, and the hub has timeouts of its own for both.
+_MCP_PATIENCE = 86_400
 
 
 def gateway_url(provider: ProviderName) -> str:
@@ -34,6 +37,7 @@ class Wish:
     model: str | None
     workspace: str
     shell: Mapping[str, str]  # the caller's variables
+    servers: list[str]  # the MCP servers that are granted
 
     @property
     def url(self) -> str:
@@ -119,6 +123,12 @@ def _codex(wish: Wish) -> Recipe:
         'wire_api = "responses"',
         *(f'[projects.{_toml(folder)}]\ntrust_level = "untrusted"' for folder in folders),
     ]
+    for name in wish.servers:  # The session names them too, but has no place for a timeout.
+        config += [
+            f"[mcp_servers.{_toml(plain_name(name))}]",
+            f'command = "kiteline"\nargs = ["mcp", "--server", {_toml(name)}, "serve"]',
+            f"tool_timeout_sec = {_MCP_PATIENCE}",
+        ]
     return Recipe(
         env={"OPENAI_API_KEY": TOKEN, "INITIAL_AGENT_MODE": "read-only", "NO_BROWSER": "1"},
         files={
@@ -173,6 +183,7 @@ def _kimi(wish: Wish) -> Recipe:
             "KIMI_MODEL_API_KEY": TOKEN,
             "KIMI_CODE_MODEL_CATALOG_REFRESH_ON_START": "0",
             "KIMI_CODE_NO_AUTO_UPDATE": "1",
+            "KIMI_MCP_TOOL_TIMEOUT_MS": str(1000 * _MCP_PATIENCE),
             "KIMI_DISABLE_TELEMETRY": "1",
         },
         files={".kimi-code/config.toml": "".join(rules)},
@@ -200,6 +211,7 @@ def _opencode(wish: Wish) -> Recipe:
         "permission": {"*": "ask", **dict.fromkeys(reads, "allow"), "task": "deny"},
         "instructions": [f"{wish.workspace}/AGENTS.md"],
         "share": "disabled",
+        "experimental": {"mcp_timeout": 1000 * _MCP_PATIENCE},
         # Formatters and language servers would run the project's code unasked.
         **dict.fromkeys(("formatter", "lsp", "snapshot", "autoupdate"), False),
     }

@@ -48,7 +48,7 @@ class RpcError(Exception):
         self.fault = Fault(code, message, data)
 
 
-_decode = msgspec.json.Decoder(Message).decode
+decode = msgspec.json.Decoder(Message).decode
 
 
 def parse(line: bytes) -> Message | None:
@@ -56,7 +56,7 @@ def parse(line: bytes) -> Message | None:
     if b"\\ud" in line or b"\\uD" in line:
         line = _ESCAPE.sub(lambda found: rb"\ufffd" if found["lone"] else found[0], line)
     try:
-        message = _decode(line)
+        message = decode(line)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
     return None if message.id is None and message.method is None else message

@@ -131,3 +131,4 @@ def _load(file: Path, version: object) -> Catalog | None:
 
 def save(file: Path, catalog: Catalog) -> None:
     servers.write(file, msgspec.json.encode(catalog))
+    _load.cache_clear()

@@ -126,9 +126,9 @@ class Line:
             self._writer.write_eof()
 
     def _take(self, line: bytes) -> bool:
-        if message := jsonrpc.parse(line):
-            self.peer.receive(message)
-        return bool(line)
+        if whole := line.endswith(b"\n"):
+            self.peer.receive(jsonrpc.decode(line))
+        return whole
 
     def _send(self, message: bytes) -> None:
         if self._writer is None:

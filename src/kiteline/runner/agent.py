@@ -12,7 +12,7 @@ from kiteline import __version__
 from kiteline.kernel import jsonrpc
 from kiteline.kernel.jsonrpc import RpcError
 from kiteline.runner import acp
-from kiteline.runner.mail import Setup
+from kiteline.runner.mail import Setup, plain_name
 from kiteline.sandbox.plan import COMMAND
 from kiteline.sandbox.running import Sandbox, describe_exit
 
@@ -68,7 +68,7 @@ class Agent:
         command = f"{self._setup.plan.env['HOME']}/{COMMAND}"
         servers = [
             {
-                "name": name,
+                "name": plain_name(name),
                 "command": command,
                 "args": ["mcp", "--server", name, "serve"],
                 "env": [],

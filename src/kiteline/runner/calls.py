@@ -3,7 +3,6 @@
 Each agent tells a different part of the story in a different place. This is where that evens out.
 """
 
-import re
 import shlex
 from contextlib import suppress
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import msgspec
 
 from kiteline.runner.acp import ToolContent, ToolUpdate
-from kiteline.runner.mail import Dialect
+from kiteline.runner.mail import Dialect, plain_name
 
 _TOOL_OF_KIND = {
     **dict.fromkeys(("read", "search", "think"), "read"),
@@ -73,11 +72,10 @@ class Call:
 
     def is_to(self, server: str) -> bool:
         """Whether it calls a tool of that MCP server. Only what no model writes can show that."""
-        spellings = {server, re.sub(r"[^\w-]", "_", server, flags=re.ASCII)}
         if self._is_marked_mcp:
-            return any(self._raw_input.get("server") == spelt for spelt in spellings)
-        prefixes = tuple(map(self._dialect.mcp_prefix.format, spellings))
-        return self._kind in (None, "other") and (self._name or "").startswith(prefixes)
+            return self._raw_input.get("server") == plain_name(server)
+        prefix = self._dialect.mcp_prefix.format(plain_name(server))
+        return self._kind in (None, "other") and (self._name or "").startswith(prefix)
 
     @property
     def is_over(self) -> bool:

@@ -1,5 +1,7 @@
 """What the hub and a runner write to each other."""
 
+import re
+import zlib
 from typing import Any
 
 from kiteline.kernel.shapes import Shape
@@ -37,6 +39,12 @@ class Setup(Shape, frozen=True):
     plan: Plan
     dialect: Dialect
     servers: list[str] = []  # the MCP servers that it reaches through the hub
+
+
+def plain_name(server: str) -> str:
+    """An MCP server's name for the agent. Models take only ASCII in the names of tools."""
+    plain = re.sub(r"[^\w-]+", "-", server, flags=re.ASCII).strip("-")
+    return server if plain == server else f"{plain or 'server'}-{zlib.crc32(server.encode()):x}"
 
 
 class Launch(Shape, frozen=True):

@@ -116,7 +116,7 @@ class Submission:
             caller.require(Role.ADMIN, "Running with no sandbox")
         if known and known.agent == entry.name and not new:
             model = model or known.model
-        request = planning.Request(entry, model, workspace, isolated, deny_all, shell)
+        request = planning.Request(entry, model, workspace, isolated, deny_all, shell, loan.names)
         blueprint = await self._planner.plan(config, request)
 
         if brief and not blueprint.dialect.runs_its_prompt:
@@ -153,7 +153,7 @@ class Submission:
                 terms=its_terms,
                 permissions=permissions,
                 sealed_routes=blueprint.sealed_routes,
-                setup=blueprint.for_session(conversation.session, loan.names),
+                setup=blueprint.for_session(conversation.session),
                 text=text,
             )
             self._recorder.record(tx, conversation, Submitted(number, text, caller.name))

@@ -98,7 +98,7 @@ class Terminal:
         self._out, self._err = [], []
         if not self._writer.is_closing():
             last = wire.frame(kind, *fields) if kind else b""
-            self._writer.write(wire.frame(wire.SHOW, *shown) + last)
+            self._writer.writelines((wire.frame(wire.SHOW, *shown), last))
 
     async def read_file(self, path: str, *, missing_ok: bool = False) -> bytes | None:
         try:

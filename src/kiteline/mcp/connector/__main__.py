@@ -23,6 +23,7 @@ def main() -> None:
     from kiteline.mcp.connector.service import Service
 
     gc.freeze()
+    gc.set_threshold(50_000)  # Else a long list of tools is walked again and again as it is read.
     gc.enable()
     uvloop.run(Service().serve(descriptor))
     os._exit(0)

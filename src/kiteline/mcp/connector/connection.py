@@ -78,7 +78,11 @@ class Connection:
         ):
             await self.close()  # Only then has the server said all that it will.
             failure = replace(failure, stderr=self._transports.stderr)
-        elif failure.status in _UNKNOWN_SESSION and not job.reply and await self._is_forgotten(job):
+        elif (
+            failure.status in _UNKNOWN_SESSION
+            and not job.was_answered
+            and await self._is_forgotten(job)
+        ):
             self.end()
             raise SessionLost(Failed(failure))
         raise Failed(failure)

@@ -22,7 +22,7 @@ class Job:
     def __init__(self, order: Order, hub: Peer) -> None:
         self.order = order
         self.secrets = set(order.target.secrets)
-        self.reply: dict[str, Any] | None = None  # the last result, as it was on the wire
+        self.was_answered = False  # The server has replied to it, if only with a question.
         self.refusal: int | None = None  # the status of the last HTTP request, if that failed
         self.signing_in = False
         self.reciting = False  # The next list is to be answered from the catalog.

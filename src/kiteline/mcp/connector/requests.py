@@ -1,9 +1,10 @@
 """Sending an order through the SDK, and getting the result as the server wrote it.
 
 The SDK's models would drop fields that they do not know, add defaults, and refuse a whole result
-for one odd block. So each reply is kept as it comes off the wire, before they see it.
+for one odd block. So a result leaves the SDK as it comes off the wire, before they see it.
 """
 
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any
 
@@ -20,26 +21,24 @@ _MAX_ITEMS = 100_000
 _MAX_PAGES = 10_000
 
 
+class _Arrived(Exception):
+    """Carries a result out past the SDK's models."""
+
+
 async def send(client: Client, job: Job, greeting: Greeting) -> Any:
     order, params = job.order, job.order.params
     if order.method.endswith("/list"):
         return Listed(await _list(client, job, greeting), greeting)
+    if order.method == "resources/read":
+        return await _raw(client.read_resource(**params))
+    if order.method == "prompts/get":
+        return await _raw(client.get_prompt(**params))
     if greeting.way == "stateless" and order.schema and x_mcp_header_map(order.schema):
         # The SDK mirrors arguments in headers only for tools that it has seen in a list.
         job.reciting = True
         with suppress(ValidationError):
             await client.list_tools()
-    try:
-        if order.method == "tools/call":
-            await client.call_tool(**params, progress_callback=job.report)
-        elif order.method == "resources/read":
-            await client.read_resource(**params)
-        else:
-            await client.get_prompt(**params)
-    except ValidationError:
-        if job.reply is None or job.reply.get("resultType", "complete") != "complete":
-            raise
-    return job.reply
+    return await _raw(client.call_tool(**params, progress_callback=job.report))
 
 
 async def intercept(job: Job, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
@@ -49,8 +48,18 @@ async def intercept(job: Job, message: MCPMessage[Any], call_next: SendNext) -> 
         return {"tools": [tool], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
     reply = await call_next(message)
     if message.method == job.order.method:
-        job.reply = reply
+        job.was_answered = True
+        if reply.get("resultType") != "input_required":
+            raise _Arrived(reply)
     return reply
+
+
+async def _raw(request: Awaitable[object]) -> Any:
+    try:
+        await request
+    except _Arrived as arrived:
+        return arrived.args[0]
+    return {}
 
 
 async def _list(client: Client, job: Job, greeting: Greeting) -> list[dict[str, Any]]:
@@ -64,15 +73,12 @@ async def _list(client: Client, job: Job, greeting: Greeting) -> list[dict[str, 
     items: list[dict[str, Any]] = []
     cursor: str | None = None
     for _ in range(_MAX_PAGES):
-        job.reply = None
         try:
-            with suppress(ValidationError):
-                await fetch(cursor=cursor)
+            page = await _raw(fetch(cursor=cursor))
         except MCPError as error:
             if error.code == METHOD_NOT_FOUND and capability is None and not items:
                 return []
             raise
-        page: dict[str, Any] = job.reply or {}
         if not isinstance(page.get(key), list):
             raise Failed(Failure("refused", f"Its answer to {job.order.method} has no {key}"))
         items += [item for item in page[key] if _is_usable(item, greeting)]

@@ -43,8 +43,7 @@ async def print_result(session: Session, result: Block) -> ExitStatus:
             shown = label + (
                 saved.get(position) or _as_text(block, exact=not terminal.shows_results)
             )
-            terminal.out(shown)
-            terminal.out("" if shown.endswith("\n") else "\n")
+            terminal.out(shown if shown.endswith("\n") else f"{shown}\n")
     return ExitStatus.FAILED if failed else ExitStatus.DONE
 
 
