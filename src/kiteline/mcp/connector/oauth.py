@@ -26,18 +26,20 @@ class HubStore:
     def __init__(self, hub: Peer, server: str) -> None:
         self._hub = hub
         self._server = server
-        self._last_read: dict[StoreKey, str | None] = {}
+        self._last_known: dict[StoreKey, str | None] = {}
 
     async def get(self, key: StoreKey, /) -> str | None:
         with suppress(ConnectionError):  # Once the hub has gone, there is still a session to end.
-            self._last_read[key] = await self._hub.request("token.get", [self._server, str(key)])
-        return self._last_read.get(key)
+            self._last_known[key] = await self._hub.request("token.get", [self._server, str(key)])
+        return self._last_known.get(key)
 
     async def compare_and_set(
         self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
         swap = [self._server, str(key), expected, value, ttl]
-        return bool(await self._hub.request("token.swap", swap))
+        if swapped := bool(await self._hub.request("token.swap", swap)):
+            self._last_known[key] = value
+        return swapped
 
 
 def auth(target: Target, hub: Peer, current: Callable[[], Job | None] = lambda: None) -> UserAuth:
