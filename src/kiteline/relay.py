@@ -202,7 +202,7 @@ def _read(path: str) -> bytes:
         return file.read(wire.MAX_FILE + 1)
 
 
-def _write(path: str, data: bytes | None = None) -> bytes:
+def _write(path: str, data: bytes | None = None, is_program: bytes = b"") -> bytes:
     if data is None:
         os.unlink(path)
         if not os.listdir(folder := os.path.dirname(path)):
@@ -211,7 +211,7 @@ def _write(path: str, data: bytes | None = None) -> bytes:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "wb") as file:
         file.write(data)
-    if data.startswith(b"#!"):
+    if is_program:
         os.chmod(path, 0o755)
     return b""
 
@@ -230,6 +230,8 @@ def _print(fd: int, data: bytes) -> None:
             data = data[os.write(fd, data) :]
     except BrokenPipeError:
         sys.exit(141)
+    except OSError as error:
+        sys.exit(f"kiteline: The output cannot be written: {error.strerror}.")
 
 
 def _without_hub(arguments: list[str]) -> None:

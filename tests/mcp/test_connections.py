@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.bench import BROWSER, eventually
-from tests.support.mcp_server import STANDARD
+from tests.support.mcp_server import STANDARD, tool
 from tests.support.oauth_server import ProtectedServer
 
 SERVER, CONNECTOR = "mcp_server.py", "-m kiteline.mcp.connector"
@@ -84,6 +84,86 @@ def test_a_call_that_may_have_run_is_never_sent_again(serve, kiteline, response)
     assert len(server.logic.calls) == 1
     server.route = route
     kiteline.mcp("run", "echo")
+
+
+def test_a_server_that_refuses_everything_with_400_is_not_taken_to_have_restarted(serve, kiteline):
+    server = serve()
+    kiteline.add_server("fake", server.url)
+    route = server.route
+    server.route = lambda *request: (route(*request), (400, {}, "Log in to the app first"))[1]
+    assert (
+        kiteline.mcp_error("run", "echo")["details"]["stderr"]
+        == "HTTP 400: Log in to the app first"
+    )
+    assert len(server.logic.calls) == 1
+
+
+def test_a_question_that_may_be_about_another_call_is_not_answered(kiteline):
+    kiteline.add_server("fake", *kiteline.fake_program())
+    ask = ("run", "ask", "--answer", "count=2")
+    assert (
+        "did not answer"
+        in kiteline.mcp("run", "stall", env={"KITELINE_MCP_TIMEOUT": "300"}, status=1).stderr
+    )
+    assert "cannot tell which call" in kiteline.mcp(*ask).stdout
+    assert '"count": 2' in kiteline.mcp(*ask).stdout
+
+
+def test_an_answer_that_does_not_fit_or_is_mistyped_is_not_sent(kiteline):
+    kiteline.add_server("fake", *kiteline.fake_program())
+    assert (
+        "Did you mean count?" in kiteline.mcp("run", "ask", "--answer", "cuont=2", status=2).stderr
+    )
+    waiting = kiteline.mcp_error("run", "ask", status=3)["details"]["id"]
+    assert kiteline.call("mcp.continue", id=waiting)["inquiry"]["questions"][0]["maximum"] == 8
+    assert (
+        "a whole number …8"
+        in kiteline.mcp("answer", waiting, "--answer", "count=9", status=2).stderr
+    )
+    kiteline.mcp("config", "set", "env", "OTHER", "--value-stdin", stdin="1")
+    kiteline.mcp("run", "echo")
+    assert (
+        "connected to anew"
+        in kiteline.mcp("answer", waiting, "--answer", "count=8", status=1).stderr
+    )
+
+
+def test_removing_a_server_ends_its_calls(serve, kiteline):
+    server = serve()
+    kiteline.add_server("fake", server.url)
+    callers = [kiteline.start("mcp", "run", "wait", "--seconds", 60) for _ in range(3)]
+    eventually(lambda: server.logic.calls)
+    kiteline.mcp("remove", "fake")
+    for caller in callers:
+        kiteline.finish(caller, 1)
+    assert (len(server.logic.calls), server.count("initialize")) == (1, 1)
+
+
+def test_keys_in_an_address_or_a_command_are_stored_like_any_other(serve, kiteline):
+    server, key = serve(), "sk-live-51d0c7a94be2"
+    paths, route = [], server.route
+    server.route = lambda handler, body: paths.append(handler.path) or route(handler, body)
+    kiteline.add_server("web", f"{server.url}?api_key={key}")
+    assert set(paths) == {f"/mcp?api_key={key}"}
+    words = ["--api-key", key, "--header", f"Authorization: Bearer {key}"]
+    kiteline.add_server(
+        "local",
+        "--env",
+        "ONLY=environment_tool",
+        *kiteline.fake_program([tool("environment"), tool("environment_tool")], *words),
+    )
+    assert (
+        json.loads(kiteline.mcp("--server", "local", "run", "environment").stdout)["argv"][2:]
+        == words
+    )
+    kiteline.mcp("--server", "local", "run", "environment_tool")  # A name is never blanked.
+
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "environment"}}
+    served = kiteline.mcp("--server", "local", "serve", stdin=json.dumps(call)).stdout
+    assert "--api-key" in served
+    assert (
+        key.encode() not in kiteline.stored() + (served + kiteline.mcp("servers").stdout).encode()
+    )
 
 
 def test_a_server_that_dies_says_why_and_starts_again(kiteline):

@@ -93,6 +93,7 @@ def test_a_tool_that_reports_failure_exits_1_with_its_output_intact(serve, kitel
         (text({"ok": False}), 1),
         (text({"BaseResp": {"StatusCode": 40001}}), 1),
         (text({"BaseResp": {"StatusCode": "7"}}), 1),
+        (text('{"ok": false, "name": "cut \\ud83d", "rate": NaN}'), 1),
         ({"content": [], "structuredContent": {"ok": False}}, 1),
         ({"content": text("first")["content"] + text({"ok": False})["content"]}, 1),
         (text({"ok": True, "BaseResp": {"StatusCode": 0}}) | {"isError": False}, 0),

@@ -36,6 +36,7 @@ def test_a_file_as_an_editor_saves_it(serve, kiteline):
     assert kiteline.json("mcp", "servers")["servers"] == []
     said = kiteline.mcp("import", "mcp.json", status=1).stdout
     assert ("needs KEY" in said, "cannot fill in ${command:pick}" in said) == (True, True)
+    assert "Not carried over: someFutureField" in said
     assert SECRET.encode() not in kiteline.stored() + said.encode()
 
     web = ("--server", "飞瓜-智投")

@@ -203,11 +203,20 @@ def test_a_slow_reader_gets_all_of_a_large_result(offer, kiteline):
     assert kiteline.mcp("run", "reply", "--result", json.dumps(text("free"))).stdout == "free\n"
     assert (len(first + child.stdout.read()), child.wait()) == (10_000_001, 0)
     with open("/dev/full", "w") as full:
-        assert "No space" in kiteline.mcp("run", "echo", stdout=full, status=1).stderr
+        assert (
+            "cannot be written: No space"
+            in kiteline.mcp("run", "echo", stdout=full, status=1).stderr
+        )
 
 
-def test_a_refusal_and_a_cut_character_do_not_hang_the_call(kiteline):
-    kiteline.add_server("fake", *kiteline.fake_program())
+def test_numbers_keep_their_digits_and_a_cut_character_costs_nothing_else(offer, kiteline):
+    offer()
+    numbers = "[1234567890123456.78,0.1234567890123456789012,19.90,1e999,-0.0,1E5,0.5]"
+    result = f'{{"content":[],"structuredContent":{numbers}}}'
+    assert kiteline.mcp("run", "literal", "--arg-json", result, "--json").stdout == f"{result}\n"
+    assert kiteline.mcp("run", "literal", "--arg-json", result).stdout == f"{numbers}\n"
+    cut = json.dumps(text("half of \ud83d"))
+    assert kiteline.mcp("run", "literal", "--arg-json", cut).stdout == "half of \ufffd\n"
+    assert "not UTF-8" in kiteline.mcp("run", "echo", "--message", "caf\udce9", status=2).stderr
     failure = kiteline.mcp_error("run", "refuse")
     assert failure["details"]["error"] == {"code": -32000, "message": "Not today"}
-    assert "undecodable text" in kiteline.mcp_error("run", "cut")["message"]

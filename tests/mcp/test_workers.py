@@ -54,6 +54,9 @@ def test_a_grant_is_checked_when_it_is_given(serve, kiteline, books):
         in kiteline.shell("true", "--allow", "mcp__books__ecko", status=1).stderr
     )
     assert "no server 'bokos'" in kiteline.shell("true", "--mcp", "bokos", status=1).stderr
+    assert (
+        "no server 'boks'" in kiteline.shell("true", "--allow", "mcp__boks__echo", status=1).stderr
+    )
     kiteline.mcp("add", "new", serve().url)
     assert "--server new refresh" in kiteline.shell("true", "--mcp", "new", status=1).stderr
     member = {"KITELINE_TOKEN": kiteline.call("token.create", name="m", role="member")["token"]}
@@ -80,7 +83,7 @@ def test_a_request_goes_when_its_caller_or_its_hub_does(kiteline, books):
         victim().kill()
         eventually(lambda: kiteline.waiting() != asked)  # noqa: B023
         kiteline("respond", asked["id"], "allow", status=1)
-    kiteline("watch", "--allow", "mcp__books__echo")
+    kiteline("watch", "--allow", "mcp__books")
     assert len(books.logic.calls) == 1
 
 
@@ -117,3 +120,28 @@ def test_a_servers_question_goes_to_whoever_supervises_the_turn(kiteline):
     kiteline("submit", *SHELL, "--allow", "mcp__everything__*", ask)
     kiteline("respond", kiteline.waiting()["id"], "--answer", "name=Ada")
     assert "Name: Ada" in kiteline("watch").stdout
+
+
+def test_a_key_in_a_question_stays_off_the_record_and_a_worker_answers_nothing(kiteline):
+    kiteline.add_server("local", "--env", f"TOKEN={SECRET}", *kiteline.fake_program())
+    script = "kiteline mcp run ask --answer count=1; kiteline mcp run ask"
+    assert "Leave out --answer" in kiteline.shell(script, "--allow", "mcp__local").stdout
+    assert [asked["reason"] for asked in kiteline.json("report")["questions"]] == [
+        "How many for [secret]?"
+    ]
+
+
+def test_a_call_that_is_still_queued_ends_with_its_turn(kiteline, books):
+    direct = kiteline.start("mcp", "run", "wait", "--seconds", 60)
+    eventually(lambda: books.logic.calls)
+    kiteline(
+        "submit", *SHELL, "--allow", "mcp__books", f"{ECHO} & until [ -e go ]; do sleep 0.05; done"
+    )
+    eventually(lambda: len(kiteline.events("interaction_resolved")) == 2)
+    (kiteline.workspace / "go").touch()
+    call, result = calls(kiteline.json("watch"))
+    assert (call["name"], result["text"]) == ("mcp__books__echo", "The call did not finish.")
+    books.busy.release()
+    direct.kill()
+    kiteline.mcp("run", "pid")
+    assert [name for name, _ in books.logic.calls] == ["wait", "pid"]

@@ -33,7 +33,8 @@ STANDARD = [
     tool("reply", result={"type": "object"}),
     tool("big", size={"type": "integer"}),
     tool("wait", seconds={"type": "number"}),
-    *map(tool, ("pid", "environment", "detach", "die", "refuse", "cut")),
+    *map(tool, ("pid", "environment", "detach", "die", "refuse", "ask", "stall")),
+    tool("literal", json={"type": "string"}),
 ]
 
 
@@ -49,6 +50,19 @@ class Logic:
         self.calls = []
 
     def answer(self, message):
+        match message.get("params"):
+            case {"name": "literal", "arguments": {"json": result}}:
+                return (
+                    f'{{"jsonrpc": "2.0", "id": {json.dumps(message["id"])}, "result": {result}}}'
+                )
+            case {
+                "name": "stall",
+                "_meta": {"progressToken": token},
+            }:  # On stdio: it never answers.
+                progress = {"progressToken": token, "progress": float("nan")}
+                return json.dumps(
+                    {"jsonrpc": "2.0", "method": "notifications/progress", "params": progress}
+                )
         try:
             outcome = {"result": self._result(message["method"], message.get("params", {}))}
         except Refusal as refusal:
@@ -85,7 +99,7 @@ class Logic:
             case "pid":
                 return text(os.getpid())
             case "environment":
-                return text(dict(os.environ))
+                return text(dict(os.environ, argv=sys.argv))
             case "detach":
                 subprocess.run("setsid sleep 987 >/dev/null 2>&1 &", shell=True, check=True)
             case "die":
@@ -93,8 +107,17 @@ class Logic:
                 os._exit(1)
             case "refuse":
                 raise Refusal(-32000, "Not today")
-            case "cut":
-                return text("half of \ud83d")
+            case "ask":  # On stdio. It quotes its key, as a careless server might.
+                schema = {
+                    "type": "object",
+                    "properties": {"count": {"type": "integer", "maximum": 8}},
+                }
+                form = {
+                    "message": f"How many for {os.environ.get('TOKEN')}?",
+                    "requestedSchema": schema,
+                }
+                _say({"id": "q", "method": "elicitation/create", "params": form})
+                return text(next(m for m in map(json.loads, sys.stdin) if m.get("id") == "q"))
         return text({"tool": name, "arguments": arguments})
 
 
@@ -168,6 +191,10 @@ class Server(ThreadingHTTPServer):
             self.busy.release()
 
 
+def _say(members):
+    print(json.dumps({"jsonrpc": "2.0", **members}), flush=True)
+
+
 def _error(message):
     return json.dumps({"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": message}})
 
@@ -195,7 +222,7 @@ def main():
     logic = Logic(json.loads(Path(sys.argv[1]).read_text()))
     print("A banner that is no JSON", flush=True)
     for message in map(json.loads, sys.stdin):
-        manner = sys.argv[2:] if message.get("method") == "server/discover" else []
+        manner = sys.argv[2:3] if message.get("method") == "server/discover" else []
         if manner == ["exits"]:
             sys.exit(1)
         if "id" in message and manner != ["silent"]:

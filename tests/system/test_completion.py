@@ -31,6 +31,7 @@ def test_commands_options_and_what_only_the_hub_knows(serve, kiteline):
         "mcp config set h": ["header", "header-env"],
         "mcp tools show p": ["paint-wall"],
         "mcp --server walls run ": ["paint-wall"],
+        "mcp --server = walls run p": ["paint-wall"],
         "mcp run paint-wall --d": ["--dry-run"],
         "mcp run paint-wall --dry-run --colour r": ["red"],
         "nonsense --x": [],

@@ -131,7 +131,9 @@ class ServerTools:
 
     async def call(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         call = self._client.call
-        step = await call(Calling.call, server=self._server, tool=name, arguments=arguments)
+        step = await call(
+            Calling.call, server=self._server, tool=name, arguments=arguments, discreet=True
+        )
         while step.result is None:
             decision = "cancel" if step.inquiry else None  # A worker's go to whoever supervises it.
             step = await call(Exchanges.proceed, id=step.id, decision=decision)

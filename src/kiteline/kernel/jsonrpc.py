@@ -48,15 +48,32 @@ class RpcError(Exception):
         self.fault = Fault(code, message, data)
 
 
-decode = msgspec.json.Decoder(Message).decode
+def _exact(number: str) -> float | msgspec.Raw:
+    return value if repr(value := float(number)) == number else msgspec.Raw(number.encode())
+
+
+_decode = msgspec.json.Decoder(Message).decode
+_decode_exactly = msgspec.json.Decoder(float_hook=_exact).decode
+
+
+def mend(text: bytes) -> bytes:
+    if b"\\ud" in text or b"\\uD" in text:
+        return _ESCAPE.sub(lambda found: rb"\ufffd" if found["lone"] else found[0], text)
+    return text
+
+
+def decode_value(text: bytes | msgspec.Raw) -> Any:
+    """Someone else's JSON, to be passed on. A decimal that a float would change stays as it is."""
+    try:
+        return _decode_exactly(text)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return _decode_exactly(mend(bytes(text).decode(errors="replace").encode()))
 
 
 def parse(line: bytes) -> Message | None:
     """The message in `line`, or None if it holds none."""
-    if b"\\ud" in line or b"\\uD" in line:
-        line = _ESCAPE.sub(lambda found: rb"\ufffd" if found["lone"] else found[0], line)
     try:
-        message = decode(line)
+        message = _decode(mend(line))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
     return None if message.id is None and message.method is None else message

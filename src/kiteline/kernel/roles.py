@@ -50,6 +50,9 @@ class Caller:
         return role in _COVERS[self.role]
 
     def require(self, role: Role, deed: str) -> None:
+        if self.role is Role.AGENT and not self.has(role):
+            remedy = "It may run `kiteline mcp` with servers, tools and run."
+            raise KitelineError(Code.FORBIDDEN, f"{deed} is not for a sandbox.", remedy)
         if not self.has(role):
             raise KitelineError(
                 Code.FORBIDDEN,

@@ -15,6 +15,12 @@ _PROTOCOLS_OWN = re.compile(
     r"host|connection|content-length|transfer-encoding|mcp-(session-id|method|name|param-.*)"
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_KEY_IN_COMMAND = re.compile(
+    r"(?:key|token|secret|password|bearer|authorization)[=:\s]+(?:(?:bearer|basic) )?([^\s&]+)"
+    r"|://[^/\s:]*:([^/\s]+)@",
+    re.IGNORECASE,
+)
+HIDDEN = "…"
 _MAX_VALUE = 32 << 10
 
 
@@ -50,7 +56,18 @@ def origin(url: str) -> str:
 def shown(url: str) -> str:
     """Some services take their key in the query."""
     base, mark, query = url.partition("?")
-    return base + mark + re.sub("=[^&]+", "=…", query)
+    return base + mark + re.sub("=[^&]+", f"={HIDDEN}", query)
+
+
+def keys_in(command: list[str]) -> list[str]:
+    """What looks like a key among a command's arguments."""
+    found = (first or second for first, second in _KEY_IN_COMMAND.findall(" ".join(command[1:])))
+    return [key for key in found if not key.startswith(("-", "/", "${env:"))]
+
+
+def shown_command(command: list[str]) -> list[str]:
+    keys = "|".join(map(re.escape, sorted(keys_in(command), key=len, reverse=True)))
+    return command[:1] + [re.sub(keys, HIDDEN, word) if keys else word for word in command[1:]]
 
 
 def check_header_name(name: str) -> str:

@@ -30,8 +30,12 @@ class Calling:
         arguments: dict[str, Any] | None = None,
         server: Which = None,
         sign_in: bool = False,
+        discreet: bool = False,
     ) -> Step[Result]:
-        """Call a tool of the catalog, if the arguments fit its schema."""
+        """Call a tool of the catalog, if the arguments fit its schema.
+
+        With `discreet`, and always for a worker, the server's keys are blanked in the result.
+        """
         chosen, lent = await workers.choose(self._turns, caller, server)
         found, given = chosen.catalog().find(tool, chosen.command), arguments or {}
 
@@ -44,6 +48,7 @@ class Calling:
                 schema=found.decoded().get("inputSchema"),
                 sign_in=sign_in and not lent,
                 lent=lent,
+                discreet=discreet or bool(lent),
             )
             return result
 

@@ -33,6 +33,7 @@ Which = str | Selection | None
 class Outlook:
     """What one caller sees, before a server is picked."""
 
+    caller: Caller
     wanted: str | None
     profile: Profile
     shell: Mapping[str, str]
@@ -56,6 +57,7 @@ class Outlook:
             os.path.join(asked.cwd, os.path.expanduser(data_dir)) if data_dir else profile.data_dir
         )
         return cls(
+            caller,
             profile.server or asked.name,
             profile,
             asked.env if caller.has_trusted_shell else {},

@@ -34,6 +34,13 @@ class Credentials:
     async def set_variable(self, server: str, name: str, value: str | None) -> None:
         await self._replace(f"mcp/{server}/env/{name}/", _LOCAL, value)
 
+    async def set_address(self, server: str, kind: str, words: list[str]) -> None:
+        """A `url` or a `command` in full, if it may hold a key, which its file then hides."""
+        shown = (
+            list(map(addresses.shown, words)) if kind == "url" else addresses.shown_command(words)
+        )
+        await self._replace(f"mcp/{server}/{kind}/", _LOCAL, None if shown == words else words)
+
     async def set_client(self, server: str, origin: str, client: OAuthClient | None) -> None:
         await self._replace(f"mcp/{server}/client/", origin, client)
 
@@ -82,16 +89,23 @@ class Credentials:
                 )
             return value
 
+        def in_full(kind: str, shown: list[str]) -> list[str]:
+            if not any(addresses.HIDDEN in word for word in shown):
+                return list(map(fill, shown))
+            kept = self._secrets.look_up(tx, f"mcp/{own}/{kind}/", _LOCAL, list[str]) or shown
+            same = [addresses.shown(kept[0])] if kind == "url" else addresses.shown_command(kept)
+            return list(map(fill, kept if same == shown else shown))
+
         if not chosen.url:
             env = {name: fill(stored("env", name, name, _LOCAL)) for name in server.env}
-            command = list(map(fill, server.command))
+            command = in_full("command", server.command)
             path = os.pathsep.join(filter(None, (server.path, os.environ.get("PATH"))))
-            hidden = _secrets_among(env | fill.taken)
+            hidden = _secrets_among(env | fill.taken) + addresses.keys_in(command)
             return Target(
                 own, command=command, cwd=server.cwd, env={"PATH": path} | env, secrets=hidden
             )
 
-        url = fill(chosen.url)
+        [url] = in_full("url", [chosen.url])
         origin = addresses.origin(url)
         given = {
             name.lower(): (name, value) for name, value in chosen.outlook.overrides.headers.items()

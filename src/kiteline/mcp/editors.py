@@ -30,6 +30,7 @@ _IN_CONFIG = (
 # Keys are compared with neither case nor punctuation.
 _SECTIONS = ("mcpservers", "servers", "contextservers")
 _ADDRESSES = ("url", "httpurl", "serverurl", "baseurl", "endpoint")
+_IMPLIED = ("type", "transport", "transporttype", "enabled", "disabled", "source")
 _SYNONYMS = {"environment": "env", "httpheaders": "headers", "alwaysallow": "autoapprove"}
 
 _PLACEHOLDER = re.compile(
@@ -102,6 +103,11 @@ def entries(text: str, source: str, project: str) -> dict[str, Any]:
 
 def is_disabled(entry: Any) -> bool:
     return _fields(entry).get("disabled") is True or _fields(entry).get("enabled") is False
+
+
+def unused(entry: Any) -> list[str]:
+    known = {*_Entry.__struct_encode_fields__, *_ADDRESSES, *_SYNONYMS, *_IMPLIED}
+    return [key for key, value in _mapping(entry).items() if value and loosely(key) not in known]
 
 
 def understand(entry: Any, project: str, home: str) -> Definition:

@@ -41,7 +41,9 @@ class Exchange:
         self.owner = owner
         self.expiry: asyncio.TimerHandle | None = None
         self._steps: asyncio.Queue[Step[Any] | None] = asyncio.Queue()
-        self._asked: tuple[Inquiry, asyncio.Future[dict[str, Any]]] | None = None
+        self._replies: dict[int, asyncio.Future[dict[str, Any]]] = {}  # by the id of their step
+        self._last: Step[Any] | None = None  # that the caller has seen
+        self._taken_back = say("The server has taken its question back.")
         self.work = asyncio.create_task(work(self))
         self.work.add_done_callback(self._ended)
 
@@ -55,17 +57,29 @@ class Exchange:
     async def ask(self, request: dict[str, Any]) -> dict[str, Any]:
         if (inquiry := Inquiry.of(request)) is None:
             return {"action": "cancel"}
-        self._asked = inquiry, asyncio.get_running_loop().create_future()
-        self._steps.put_nowait(Step(self.id, inquiry=inquiry))
-        return await self._asked[1]
+        step: Step[Any] = Step(self.id, inquiry=inquiry)
+        self._replies[id(step)] = asyncio.get_running_loop().create_future()
+        self._steps.put_nowait(step)
+        try:
+            return await self._replies[id(step)]
+        except asyncio.CancelledError:
+            self.progress(Progress(0, message=self._taken_back))
+            raise
+        finally:
+            del self._replies[id(step)]
+
+    @property
+    def unanswered(self) -> Step[Any] | None:
+        reply = self._replies.get(id(self._last))
+        return self._last if reply and not reply.done() else None
 
     def answer(self, decision: Decision, answers: Answers) -> None:
-        if self._asked and not self._asked[1].done():
-            inquiry, reply = self._asked
-            reply.set_result(inquiry.reply(decision, answers))
+        """Only ever the question that the caller has seen."""
+        if (step := self.unanswered) and step.inquiry:
+            self._replies[id(step)].set_result(step.inquiry.reply(decision, answers))
 
     async def next(self) -> Step[Any]:
-        step = await self._steps.get()
+        step = self._last = self.unanswered or await self._steps.get()
         if step is None and self.work.cancelled():
             raise _not_waiting(self.id)
         return step or Step(self.id, self.work.result())

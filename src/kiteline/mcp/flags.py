@@ -82,9 +82,7 @@ class Parameters:
         except ValueError:
             raise KitelineError(
                 Code.BAD_PARAMS,
-                say(
-                    "{flag} takes {type}, and this is not that.", flag=flag, type=self._type(schema)
-                ),
+                say("{flag} takes a value of the type {type}.", flag=flag, type=self._type(schema)),
                 say("Write an object or an array as JSON, in single quotes.")
                 if kinds & {"array", "object"}
                 else say("Correct its value."),

@@ -3,19 +3,17 @@
 import asyncio
 import os
 from collections.abc import Awaitable
-from contextlib import suppress
 from typing import Any, Protocol
 
 import msgspec
 
 from kiteline import home, ignition
 from kiteline.config import ConfigFile
-from kiteline.kernel.background import Background
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.jsonrpc import RpcError
 from kiteline.kernel.wording import say
 from kiteline.mcp.credentials import Credentials
-from kiteline.mcp.protocol import FAILED, Failure, Line, Order, Progress
+from kiteline.mcp.protocol import FAILED, Failed, Failure, Line, Order, Progress
 
 _CLOSING_SECONDS = 8
 
@@ -32,11 +30,6 @@ class Listener(Protocol):
         """An elicitation and its result, as MCP has them."""
 
 
-class Failed(Exception):
-    def __init__(self, failure: Failure) -> None:
-        self.failure = failure
-
-
 class Connector:
     def __init__(self, config: ConfigFile, credentials: Credentials) -> None:
         self._config = config
@@ -44,7 +37,7 @@ class Connector:
         self._line: Line | None = None
         self._listeners: dict[str, Listener] = {}
         self._requests = 0
-        self._lives = Background()
+        self._life: asyncio.Task[None] | None = None
         self._idle: asyncio.TimerHandle | None = None
 
     @property
@@ -54,7 +47,7 @@ class Connector:
     def adopt(self, descriptor: int, pid: int | None = None) -> Line:
         """A connector that has been started. It is reaped if it is this process's child."""
         line = self._line = Line(self._notified, self._requested)
-        self._lives.start(self._live(line, descriptor, pid))
+        self._life = asyncio.create_task(self._live(line, descriptor, pid))
         self._rest()
         return line
 
@@ -62,18 +55,20 @@ class Connector:
         """Raises Failed if it is the server that failed."""
         self._listeners[order.id] = listener
         try:
-            return await self.request("order", order)
+            return await self.request("order", order, exact=not order.method.endswith("/list"))
         finally:
             del self._listeners[order.id]
 
     async def disconnect(self, server: str) -> bool:
         return bool(self._line and await self.request("disconnect", server))
 
-    async def request(self, method: str, params: object) -> Any:
+    async def request(self, method: str, params: object, *, exact: bool = False) -> Any:
+        if self._line is None:
+            await self.close()  # The last may still be ending a session that a server has one of.
         line = self._line or self.adopt(*ignition.start_connector())
         self._requests += 1
         try:
-            return await line.peer.request(method, params)
+            return await line.request(method, params, exact=exact)
         except (RpcError, ConnectionError) as error:
             if isinstance(error, RpcError) and error.fault.code == FAILED:
                 raise Failed(msgspec.convert(error.fault.data, Failure)) from None
@@ -91,8 +86,8 @@ class Connector:
         """Returns once the sessions are closed and the servers' processes are gone."""
         if self._line:
             self._line.hang_up()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._lives.wait(), _CLOSING_SECONDS)
+        if self._life and not self._life.done():
+            await asyncio.wait([self._life], timeout=_CLOSING_SECONDS)
 
     async def _live(self, line: Line, descriptor: int, pid: int | None) -> None:
         try:

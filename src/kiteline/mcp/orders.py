@@ -7,14 +7,13 @@ from typing import Any
 import msgspec
 
 from kiteline.kernel.errors import Code, KitelineError
-from kiteline.kernel.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND
 from kiteline.kernel.wording import say
 from kiteline.mcp import addresses
 from kiteline.mcp.choosing import Chosen
 from kiteline.mcp.credentials import Credentials
 from kiteline.mcp.flags import Parameters
-from kiteline.mcp.link import Connector, Failed, Listener
-from kiteline.mcp.protocol import MAX_RESULT, Failure, Listed, Method, Order, Target
+from kiteline.mcp.link import Connector, Listener
+from kiteline.mcp.protocol import MAX_RESULT, Failed, Failure, Listed, Method, Order, Target
 
 
 class Orders:
@@ -32,12 +31,14 @@ class Orders:
         schema: Any = None,
         sign_in: bool = False,
         lent: Target | None = None,
+        discreet: bool = False,
     ) -> Any:
-        """`lent` is a target that a worker may use and must learn nothing of."""
+        """`lent` is a worker's target. With `discreet`, nothing of the target comes back."""
         known = chosen.catalog_if_any()
         is_list = method.endswith("/list")
         order = Order(
             os.urandom(8).hex(),
+            chosen.outlook.caller.name,
             lent or await self._credentials.target(chosen),
             method,
             params,
@@ -47,12 +48,12 @@ class Orders:
             known.greeting.way if known and method != "tools/list" else None,
             schema,
             may_sign_in=sign_in,
-            redact=is_list or lent is not None,
+            redact=is_list or discreet,
         )
         try:
             return await self._connector.carry_out(order, listener)
         except Failed as failed:
-            raise explain(failed.failure, chosen, order, discreet=lent is not None) from None
+            raise explain(failed.failure, chosen, order, discreet=discreet) from None
 
     async def fetch_all(
         self, chosen: Chosen, listener: Listener, method: Method, *, sign_in: bool
@@ -71,6 +72,8 @@ def explain(failure: Failure, chosen: Chosen, order: Order, *, discreet: bool) -
         Code.COMMAND_FAILED,
         say("`{command} doctor` checks the set-up.", command=command),
     )
+    is_call = order.method == "tools/call"
+    caution = [say("Nothing was retried. A tool may have run.")] * is_call
     match failure.kind:
         case "unreachable":
             message = say("{server} cannot be reached: {detail}.", server=where, detail=detail)
@@ -79,14 +82,24 @@ def explain(failure: Failure, chosen: Chosen, order: Order, *, discreet: bool) -
             message = say(
                 "{server} stopped before it answered: {detail}.", server=where, detail=detail
             )
-            remedy = say("Nothing was retried. A tool may have run.") + f" {doctor}"
+            remedy = " ".join([*caution, doctor])
+        case "disconnected" | "displaced":
+            message = (
+                say("{server} was disconnected.", server=name)
+                if failure.kind == "disconnected"
+                else say(
+                    "While the call waited, {server} had to be connected to anew.", server=name
+                )
+            )
+            remedy = " ".join([*caution, say("Make the call again.")])
         case "timeout":
             message = say("{server} did not answer in {ms} ms.", server=name, ms=order.timeout_ms)
-            remedy = (
-                say("Nothing was retried. A tool may have run.")
-                + " "
-                + say("To wait longer: {command} config set timeout MILLISECONDS", command=command)
+            overrides, setting = (
+                chosen.outlook.overrides,
+                f"{command} config set timeout MILLISECONDS",
             )
+            how = overrides.name("MCP_TIMEOUT") if overrides.timeout_ms else setting
+            remedy = " ".join([*caution, say("To wait longer: {how}", how=how)])
         case "auth":
             code = Code.AUTH_REQUIRED
             message = say(
@@ -98,9 +111,11 @@ def explain(failure: Failure, chosen: Chosen, order: Order, *, discreet: bool) -
             remedy = say("Ask the tool for less.")
         case _:
             message = say("{server} refused: {detail}.", server=where, detail=detail)
-            stale = say("If its tools have changed, run `{command} refresh`.", command=command)
-            unknown = failure.error and failure.error["code"] in (INVALID_PARAMS, METHOD_NOT_FOUND)
-            remedy = stale if unknown and order.method == "tools/call" else doctor
+            remedy = doctor
+            if failure.error and not failure.status and not order.method.endswith("/list"):
+                stale = say("If its tools have changed, run `{command} refresh`.", command=command)
+                listing = f"{command} {order.method.partition('/')[0]} list"
+                remedy = stale if is_call else say("See `{command}`.", command=listing)
     stderr = None if discreet else failure.stderr
     details = {"status": failure.status, "error": failure.error}
     return KitelineError(
@@ -113,7 +128,10 @@ def explain(failure: Failure, chosen: Chosen, order: Order, *, discreet: bool) -
 
 
 def whereabouts(chosen: Chosen) -> str:
-    return addresses.shown(chosen.url) if chosen.url else shlex.join(chosen.server.command[:1])
+    if not chosen.url:
+        return shlex.join(chosen.server.command[:1])
+    is_trusted = chosen.outlook.caller.has_trusted_shell  # A path may be a key too.
+    return addresses.shown(chosen.url) if is_trusted else chosen.origin()
 
 
 def withheld(chosen: Chosen) -> str | None:

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Literal
 
+import msgspec
+
 from kiteline.kernel import jsonrpc
 from kiteline.kernel.shapes import Shape
 
@@ -51,6 +53,7 @@ class Target(Shape, frozen=True):
 
 class Order(Shape, frozen=True):
     id: str
+    owner: str
     target: Target
     method: Method
     params: dict[str, Any]
@@ -85,13 +88,31 @@ class Progress(Shape, frozen=True):
 
 class Failure(Shape, frozen=True):
     kind: Literal[
-        "missing", "misfit", "unreachable", "closed", "timeout", "auth", "refused", "too large"
+        "missing",
+        "misfit",
+        "unreachable",
+        "closed",
+        "timeout",
+        "auth",
+        "refused",
+        "too large",
+        "disconnected",
+        "displaced",
     ]
     detail: str = ""
     field: str | None = None
     status: int | None = None  # of HTTP
     error: Any = None  # of JSON-RPC, as the server sent it
     stderr: str | None = None
+
+
+class Failed(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class _Message(jsonrpc.Message):
+    result: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class Line:
@@ -102,9 +123,16 @@ class Line:
         on_notification: Callable[[str, Any], None],
         on_request: Callable[[str, Any], Awaitable[object]],
     ) -> None:
-        self.peer = jsonrpc.Peer(self._send, on_notification, on_request)
+        self._peer = jsonrpc.Peer(self._send, on_notification, on_request)
         self._unsent: list[bytes] = []
         self._writer: asyncio.StreamWriter | None = None
+
+    async def request(self, method: str, params: object, *, exact: bool = False) -> Any:
+        raw = await self._peer.request(method, params)
+        return jsonrpc.decode_value(raw) if exact else msgspec.json.decode(raw)
+
+    def notify(self, method: str, params: object) -> None:
+        self._peer.notify(method, params)
 
     async def serve(self, descriptor: int) -> None:
         """Until the other end has gone."""
@@ -118,7 +146,7 @@ class Line:
                 while self._take(await reader.readline()):
                     pass
         finally:
-            self.peer.close(ConnectionResetError())
+            self._peer.close(ConnectionResetError())
             self._writer.close()
 
     def hang_up(self) -> None:
@@ -127,7 +155,7 @@ class Line:
 
     def _take(self, line: bytes) -> bool:
         if whole := line.endswith(b"\n"):
-            self.peer.receive(jsonrpc.decode(line))
+            self._peer.receive(msgspec.json.decode(line, type=_Message))
         return whole
 
     def _send(self, message: bytes) -> None:

@@ -1,37 +1,33 @@
 """Whether a result that arrived whole reports a failure. The result itself is never touched."""
 
-from collections.abc import Callable
+import json
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 
-class _Verdict(msgspec.Struct):
-    ok: Any = None
-    base: Any = msgspec.field(default=None, name="BaseResp")
-
-    @property
-    def is_failure(self) -> bool:
-        status = self.base.get("StatusCode") if isinstance(self.base, dict) else None
-        return self.ok is False or status not in (None, 0, "0", "")
-
-
 def reports_failure(result: dict[str, Any]) -> bool:
     """By `isError`, or by `ok` or `BaseResp.StatusCode` at the top of any JSON that it holds."""
-    if result.get("isError") is True:
-        return True
-    for payload in (result, result.get("structuredContent"), *texts(result)):
-        with suppress(msgspec.DecodeError, RecursionError):
-            is_text = isinstance(payload, str)
-            read: Callable[..., _Verdict] = msgspec.json.decode if is_text else msgspec.convert
-            if read(payload, type=_Verdict).is_failure:
-                return True
+    payloads = (result, result.get("structuredContent"), *map(_json_in, blocks(result)))
+    return result.get("isError") is True or any(map(_is_failure, payloads))
+
+
+def _is_failure(payload: Any) -> bool:
+    match payload:
+        case {"ok": False}:
+            return True
+        case {"BaseResp": {"StatusCode": status}}:
+            return status not in (None, 0, "0", "")
     return False
 
 
-def texts(result: dict[str, Any]) -> list[str]:
-    return [block["text"] for block in blocks(result) if isinstance(block.get("text"), str)]
+def _json_in(block: dict[str, Any]) -> Any:
+    text = block.get("text")
+    if isinstance(text, str) and ('"ok"' in text or '"BaseResp"' in text):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)  # Unlike msgspec, it takes NaN and a character cut in half.
+    return None
 
 
 def blocks(result: dict[str, Any]) -> list[dict[str, Any]]:

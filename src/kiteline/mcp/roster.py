@@ -4,6 +4,8 @@ import os
 import shutil
 from typing import Any, Literal
 
+import msgspec
+
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
@@ -31,6 +33,7 @@ class Imported(Shape, frozen=True):
     outcome: Literal["added", "kept", "disabled", "failed"]
     detail: str = ""  # its address or command, or why it failed
     needs: list[str] = []  # the variables that a caller has to have
+    unused: list[str] = []  # the fields that were not carried over
 
 
 class ImportReport(Shape, frozen=True):
@@ -52,7 +55,7 @@ class Roster:
     async def list_servers(self, caller: Caller, *, server: Which = None) -> Roll:
         """List the servers."""
         every = await workers.every(self._turns, caller, server)
-        return Roll([Summary.of(chosen, caller) for chosen in every])
+        return Roll([Summary.of(chosen) for chosen in every])
 
     @operation("mcp.add", Role.ADMIN)
     async def add(
@@ -73,7 +76,7 @@ class Roster:
             message = say("There is no program {name!r}.", name=program)
             raise KitelineError(Code.BAD_PARAMS, message, say("Install it, or give its full path."))
         await self._install(place, stored, definition)
-        return Summary.of(outlook.named(place.name), caller)
+        return Summary.of(outlook.named(place.name))
 
     @operation("mcp.import", Role.ADMIN)
     async def import_servers(
@@ -139,7 +142,14 @@ class Roster:
             *definition.env.values(),
         )
         needs = sorted({name for text in templates for name in variables.names_in(text)})
-        return Imported(place.name, source, "added", settings.address_of(stored.url, stored), needs)
+        return Imported(
+            place.name,
+            source,
+            "added",
+            settings.address_of(stored.url, _shown(stored)),
+            needs,
+            editors.unused(entry),
+        )
 
     async def _install(self, place: Place, stored: Server, definition: Definition) -> None:
         await self._clear(place)
@@ -148,7 +158,9 @@ class Roster:
             await self._credentials.set_header(place.id, header.name, header.origin, value)
         for name, value in definition.env.items():
             await self._credentials.set_variable(place.id, name, value)
-        place.save(stored)
+        await self._credentials.set_address(place.id, "url", [stored.url] if stored.url else [])
+        await self._credentials.set_address(place.id, "command", stored.command)
+        place.save(_shown(stored))
 
     async def _clear(self, place: Place) -> None:
         place.clear()
@@ -178,6 +190,11 @@ def _settings(outlook: Outlook, definition: Definition) -> Server:
         env=list(map(variables.check_name, definition.env)),
         auto_approve=definition.auto_approve,
     )
+
+
+def _shown(stored: Server) -> Server:
+    url = stored.url and addresses.shown(stored.url)
+    return msgspec.structs.replace(stored, url=url, command=addresses.shown_command(stored.command))
 
 
 def _is_installed(program: str, stored: Server) -> bool:

@@ -1,6 +1,5 @@
 """One server's settings: showing them, and changing them one at a time."""
 
-import re
 import shlex
 from typing import Literal
 
@@ -20,9 +19,6 @@ from kiteline.mcp.servers import Header, Server
 Key = Literal["endpoint", "timeout", "concurrency", "header", "header-env", "env"]
 
 _MAX_CONCURRENCY = 256
-_KEY_IN_COMMAND = re.compile(
-    r"((?:key|token|secret|password|bearer)[=: ]+)(?!\$\{env:)[^\s']+|(://)[^/\s]+(?=@)", re.I
-)
 
 
 class Summary(Shape, frozen=True):
@@ -41,10 +37,10 @@ class Summary(Shape, frozen=True):
     note: str | None = None
 
     @classmethod
-    def of(cls, chosen: Chosen, caller: Caller) -> "Summary":
+    def of(cls, chosen: Chosen) -> "Summary":
         known, server = chosen.catalog_if_any(), chosen.server
         artifact = Artifact.of(chosen, known) if known else None
-        if not caller.has_trusted_shell:  # An address or a command may hold a key.
+        if not chosen.outlook.caller.has_trusted_shell:  # An address or a command may hold a key.
             return cls(chosen.name, chosen.timeout_ms, artifact)
         address = address_of(chosen.url, server) or None
         return cls(
@@ -63,9 +59,7 @@ class Summary(Shape, frozen=True):
 
 
 def address_of(url: str | None, server: Server) -> str:
-    return (
-        addresses.shown(url) if url else _KEY_IN_COMMAND.sub(r"\1\2…", shlex.join(server.command))
-    )
+    return addresses.shown(url) if url else shlex.join(server.command)
 
 
 class Settings:
@@ -75,7 +69,7 @@ class Settings:
     @operation("mcp.settings", Role.VIEWER)
     async def show(self, caller: Caller, *, server: Which = None) -> Summary:
         """Show a server's settings."""
-        return Summary.of(Outlook.of(caller, server).choose(), caller)
+        return Summary.of(Outlook.of(caller, server).choose())
 
     @operation("mcp.configure", Role.ADMIN)
     async def configure(
@@ -92,6 +86,9 @@ class Settings:
         chosen = outlook.choose(may_be_new=key == "endpoint" and value is not None)
         if key in ("header", "header-env"):
             header = await self._keep_header(chosen, key, addresses.check_header_name(name), value)
+        elif key == "endpoint":
+            url = None if value is None else addresses.check_url(value, outlook.shell)
+            await self._credentials.set_address(chosen.place.id, "url", [url] if url else [])
         elif key == "env":
             await self._keep_variable(chosen, variables.check_name(name), value)
 
@@ -99,8 +96,7 @@ class Settings:
         stored = outlook.named(chosen.name).server
         match key:
             case "endpoint":
-                url = None if value is None else addresses.check_url(value, outlook.shell)
-                stored = replace(stored, url=url)
+                stored = replace(stored, url=url and addresses.shown(url))
             case "timeout":
                 timeout = None if value is None else variables.milliseconds(value, key)
                 stored = replace(stored, timeout_ms=timeout)
@@ -119,7 +115,7 @@ class Settings:
                 kept = [h for h in stored.headers if not _gives_way(h, key, name, value)]
                 stored = replace(stored, headers=[*kept, header] if header else kept)
         chosen.place.save(stored)
-        return Summary.of(outlook.named(chosen.name), caller)
+        return Summary.of(outlook.named(chosen.name))
 
     async def _keep_header(
         self, chosen: Chosen, key: Key, name: str, value: str | None

@@ -17,9 +17,9 @@ from kiteline.mcp.catalog import Catalog, Changes
 from kiteline.mcp.choosing import Chosen, Outlook, Which
 from kiteline.mcp.credentials import Credentials
 from kiteline.mcp.exchanges import Exchanges, Step
-from kiteline.mcp.link import Connector, Failed, Listener
+from kiteline.mcp.link import Connector, Listener
 from kiteline.mcp.orders import Orders
-from kiteline.mcp.protocol import OAuthClient, Target
+from kiteline.mcp.protocol import Failed, OAuthClient, Target
 
 
 class Refreshed(Shape, frozen=True):

@@ -1,5 +1,6 @@
 """An ACP form as questions, and answers as the form's content."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -24,6 +25,8 @@ def from_form(request: Elicitation) -> list[Question]:
             multi_select=field.type == "array",
             required=name in (form.required or ()),
             default=field.default,
+            minimum=field.minimum if field.type in _TYPES else field.min_length,
+            maximum=field.maximum if field.type in _TYPES else field.max_length,
         )
         for name, field in form.properties.items()
     ]
@@ -67,7 +70,8 @@ def _options(field: Property) -> list[Option]:
         return _YES_OR_NO
     choices = field.one_of or field.any_of or ()
     titled = [Option(c.title or c.const, c.const, c.description) for c in choices]
-    return titled or [Option(value, value) for value in field.enum or ()]
+    labels = dict(zip(field.enum or (), field.enum_names or (), strict=False))
+    return titled or [Option(labels.get(value, value), value) for value in field.enum or ()]
 
 
 def _value(question: Question, text: str) -> Any:
@@ -84,15 +88,25 @@ def _value(question: Question, text: str) -> Any:
                 say("Choose from: {labels}.", labels=labels),
             )
         return matches[0].value == "true" if question.type == "boolean" else matches[0].value
-    if question.type not in _TYPES:
-        return text
-    try:
-        return msgspec.json.decode(text, type=_TYPES[question.type])
-    except msgspec.DecodeError:
-        raise _misfit(
-            say("{text!r} is no answer to {id!r}.", text=text, id=question.id),
-            say("Give a {type}.", type=question.type),
-        ) from None
+    with suppress(msgspec.DecodeError):
+        is_number = question.type in _TYPES
+        value: Any = msgspec.json.decode(text, type=_TYPES[question.type]) if is_number else text
+        size, least, most = value if is_number else len(value), question.minimum, question.maximum
+        if (least is None or size >= least) and (most is None or size <= most):
+            return value
+    raise _misfit(
+        say("{text!r} is no answer to {id!r}.", text=text, id=question.id),
+        say("It takes: {kind}.", kind=kind_of(question)),
+    )
+
+
+def kind_of(question: Question) -> str:
+    """What a question with no options takes, in words."""
+    kinds = {"integer": say("a whole number"), "number": say("a number")}
+    bounds = "…".join("" if b is None else f"{b:g}" for b in (question.minimum, question.maximum))
+    if bounds == "…":
+        return kinds.get(question.type, say("text"))
+    return f"{kinds.get(question.type, say('text of length'))} {bounds}"
 
 
 def _misfit(message: str, remedy: str) -> KitelineError:

@@ -62,6 +62,8 @@ class Question(Shape, frozen=True):
     multi_select: bool = False
     required: bool = False
     default: Any = None
+    minimum: float | None = None  # of a number, or of the length of a text
+    maximum: float | None = None
 
 
 class Terms(Shape, frozen=True):

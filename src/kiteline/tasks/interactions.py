@@ -47,6 +47,7 @@ class Interactions:
         self._recorder = recorder
         self._post = post
         self.on_confirmation: Callable[[Transaction, Row, Resolved], None] = lambda *_: None
+        self.on_cancel_all: Callable[[Transaction, Row], None] = lambda *_: None
         self._attendants: Counter[str] = Counter()
         self._clocks: dict[str, tuple[str, asyncio.TimerHandle]] = {}
         self._awaited: dict[str, asyncio.Queue[Resolved]] = {}
@@ -106,6 +107,7 @@ class Interactions:
         for asked in open_in(tx, turn.key):
             if asked.turn == turn.number:
                 self.settle(tx, turn, Resolved(asked.turn, asked.id, "cancelled"))
+        self.on_cancel_all(tx, turn)
 
     @operation("interaction.respond", Role.MEMBER)
     async def respond(

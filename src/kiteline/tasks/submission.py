@@ -27,7 +27,7 @@ from kiteline.tasks.policy import Permissions
 from kiteline.tasks.records import Recorder
 from kiteline.tasks.review import held_turn
 from kiteline.tasks.tables import conversations, queue, turns
-from kiteline.tasks.tool_use import ToolUse
+from kiteline.tasks.tool_use import ToolUse, spelt_in_full
 
 MAX_QUEUED = 1000
 
@@ -196,7 +196,9 @@ class Submission:
                 old: Permissions = turn.permissions
                 permissions = replace(
                     old,
-                    allow=list(dict.fromkeys(old.allow + more)),
+                    allow=list(
+                        dict.fromkeys(old.allow + spelt_in_full(caller, more, turn.setup.servers))
+                    ),
                     deny_all=old.deny_all or deny_all,
                     answers=old.answers | (answers or {}),
                 )

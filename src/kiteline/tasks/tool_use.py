@@ -3,6 +3,8 @@
 The hub itself makes these calls, so it is the hub that asks, whether or not the agent would.
 """
 
+import asyncio
+import difflib
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +30,7 @@ from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.records import Recorder
 from kiteline.tasks.tables import queue
 
+_UNFINISHED = "The call did not finish."
 _RECORDED = 64 << 10  # characters of a result
 _LAST_STEPPED = (
     sa.select(events.c.data)
@@ -66,6 +69,8 @@ class ToolUse:
         self._credentials = credentials
         self._recorder = recorder
         self._interactions = interactions
+        self._open: set[OverseenCall] = set()
+        interactions.on_cancel_all = self._abandon
 
     async def lend(
         self, caller: Caller, named: list[str], allow: list[Grant], env: dict[str, str] | None
@@ -76,7 +81,9 @@ class ToolUse:
         # The overrides are for a process's own calls, and these are another's.
         shell = {k: value for k, value in (env or {}).items() if not k.startswith("KITELINE_MCP_")}
         known = Outlook.of(caller, None).names()
-        wanted = [*named, *(grant.server for grant in allow if grant.server in known)]
+        # Any other name is of a server that the agent has by itself, unless it is a slip.
+        meant = [g.server for g in allow if difflib.get_close_matches(g.server, known, 1, 0.65)]
+        wanted = [*named, *meant]
         lent = {name: Outlook.of(caller, Selection(name, env=shell)).choose() for name in wanted}
         targets = {}
         for chosen in lent.values():
@@ -95,7 +102,15 @@ class ToolUse:
     ) -> dict[str, Any]:
         turn = await self._turn_of(agent)
         call = OverseenCall(self._store, self._recorder, self._interactions, turn)
-        return await call.carry_out(tool, arguments, send)
+        self._open.add(call)
+        try:
+            return await call.carry_out(tool, arguments, send)
+        finally:
+            self._open.discard(call)
+
+    def _abandon(self, tx: Transaction, turn: Row) -> None:
+        for call in self._open:
+            call.abandon_with(tx, turn)
 
     async def _turn_of(self, agent: Caller) -> Row:
         if turn := await self._store.read(lambda tx: tx.find(queue, runner=runner_of(agent))):
@@ -115,9 +130,11 @@ class OverseenCall:
         self._turn = turn
         self._id = f"mcp-{os.urandom(6).hex()}"
         self._step = 1
+        self._task = asyncio.current_task()
+        self._is_on_record = self._is_abandoned = False
 
     async def carry_out(self, tool: str, arguments: dict[str, Any], send: Send) -> dict[str, Any]:
-        number, ok, outcome = self._turn.number, False, "The call did not finish."
+        number, ok, outcome = self._turn.number, False, _UNFINISHED
         self._step = await self._store.read(self._current_step)
         try:
             await self._record(v.ToolCall(number, self._step, self._id, tool, tool, arguments))
@@ -139,6 +156,15 @@ class OverseenCall:
         finally:
             await self._record(v.ToolResult(number, self._step, self._id, ok, outcome))
 
+    def abandon_with(self, tx: Transaction, turn: Row) -> None:
+        """Nobody watches after a turn, so a call that is queued must not be sent then."""
+        if turn.id == self._turn.id and self._task and not self._is_abandoned:
+            if self._is_on_record:
+                result = v.ToolResult(turn.number, self._step, self._id, False, _UNFINISHED)
+                self._recorder.record(tx, turn, result)
+            self._is_abandoned = True
+            tx.after_commit(self._task.cancel)
+
     def progress(self, progress: Progress) -> None:
         """It is not worth a place on the record."""
 
@@ -159,7 +185,11 @@ class OverseenCall:
 
     async def _record(self, happening: v.AnyHappening) -> None:
         def if_running(tx: Transaction) -> None:
-            if tx.find(queue, key=self._turn.key, number=self._turn.number):
+            if (
+                tx.find(queue, key=self._turn.key, number=self._turn.number)
+                and not self._is_abandoned
+            ):
+                self._is_on_record = isinstance(happening, v.ToolCall)
                 self._recorder.record(tx, self._turn, happening)
 
         await self._store.write(if_running)
@@ -168,6 +198,12 @@ class OverseenCall:
         since = {"topic": self._turn.key, "since": self._turn.report_seq}
         last = tx.execute(_LAST_STEPPED, since).scalar()
         return int(last["step"]) + (last["type"] == "tool_result") if last else 1
+
+
+def spelt_in_full(caller: Caller, allow: list[Grant], servers: list[str]) -> list[Grant]:
+    """For grants that are added to a turn, which has these servers."""
+    outlook = Outlook.of(caller, None)
+    return [_in_full(g, outlook.named(g.server) if g.server in servers else None) for g in allow]
 
 
 def _in_full(grant: Grant, chosen: Chosen | None) -> Grant:

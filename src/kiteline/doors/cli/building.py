@@ -92,7 +92,8 @@ def explain(error: click.UsageError, program: str) -> KitelineError:
     path = error.ctx.command_path if error.ctx else program
     remedy = say("See `{command}`.", command=f"{path} --help")
     message = error.format_message() if language.get() == "en" else _translated(error)
-    if isinstance(error, click.exceptions.NoArgsIsHelpError) and error.ctx:
+    is_bare = isinstance(error, click.exceptions.NoArgsIsHelpError)
+    if error.ctx and (is_bare or error.message == "Missing command."):
         names = ", ".join(name for name, c in _subcommands(error.ctx).items() if not c.hidden)
         message = say("`{command}` takes one of: {names}.", command=path, names=names)
     return KitelineError(Code.BAD_PARAMS, message, remedy)

@@ -69,6 +69,7 @@ def commands(program: str, root: Callable[[], click.Command]) -> list[click.Comm
 
     async def complete(invocation: Invocation, arguments: Arguments) -> ExitStatus:
         *words, partial = arguments.get("words", [""])
+        words = [word for word in words if word != "="]  # bash makes three of --server=NAME.
         offers: dict[str, str] = {}
         with suppress(KitelineError, click.UsageError):
             for item in ShellComplete(root(), {}, program, "").get_completions(words, partial):

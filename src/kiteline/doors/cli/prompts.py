@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from kiteline.doors.cli import text, views
 from kiteline.doors.cli.terminal import Terminal
 from kiteline.kernel.errors import KitelineError
@@ -75,16 +77,24 @@ async def _answer(terminal: Terminal, question: Question) -> list[str]:
         if question.multi_select
         else say("one")
         if numbered
-        else say("text")
+        else questions.kind_of(question)
     )
+    if question.default is not None:
+        hint += say(
+            "; Enter gives {value}",
+            value=text.one_line(msgspec.json.encode(question.default).decode()),
+        )
+    elif not question.required:
+        hint += say("; Enter skips")
+    values = {option.value for option in question.options}
     while True:
-        terminal.err(f"  ({hint}{'' if question.required else say('; Enter skips')}) > ")
+        terminal.err(f"  ({hint}) > ")
         line = await terminal.read_line()
         if not line:
             terminal.err("\n")
             raise Declined
         typed = [part.strip() for part in (line.split(",") if question.multi_select else [line])]
-        answer = [numbered.get(part, part) for part in typed if part]
+        answer = [part if part in values else numbered.get(part, part) for part in typed if part]
         try:
             questions.to_content([question], {question.id: answer})
         except KitelineError as error:

@@ -28,6 +28,7 @@ class Hello(NamedTuple):
     columns: int
     arguments: list[str]
     env: dict[str, str]
+    is_utf8: bool  # Else some of the arguments have been garbled.
 
 
 def parse_build(build: str) -> tuple[int, ...]:
@@ -73,6 +74,7 @@ class Terminal:
             int(columns) or 100,
             arguments.split("\0")[:-1],
             dict(variable.partition("=")[::2] for variable in env.split("\0")[:-1]),
+            arguments.encode() == fields[7],
         )
         return cls(hello, reader, writer)
 
@@ -135,11 +137,10 @@ class Terminal:
     async def read_line(self) -> str:
         return (await self._request("The terminal", wire.READ_LINE)).decode(errors="replace")
 
-    async def write_file(self, path: str, data: bytes | None) -> None:
-        """None removes it. A script is made executable."""
-        await self._request(
-            path, wire.WRITE_FILE, os.fsencode(path), *([] if data is None else [data])
-        )
+    async def write_file(self, path: str, data: bytes | None, *, executable: bool = False) -> None:
+        """None removes it."""
+        fields = [] if data is None else [data, b"x" * executable]
+        await self._request(path, wire.WRITE_FILE, os.fsencode(path), *fields)
 
     def browse(self, url: str) -> None:
         self.send(wire.BROWSE, url.encode())

@@ -223,7 +223,10 @@ def question(asked: Question) -> str:
         f"{number}. {option.label}" + (f": {option.description}" if option.description else "")
         for number, option in enumerate(asked.options, 1)
     ]
-    lines = [f"{asked.id}: {asked.question}", *(f"  {option}" for option in options)]
+    lines = [
+        ": ".join(dict.fromkeys((asked.id, asked.question))),
+        *(f"  {option}" for option in options),
+    ]
     return text.indent(text.prose("\n".join(lines)))
 
 

@@ -2,26 +2,25 @@
 
 import asyncio
 import contextvars
-from contextlib import suppress
+import re
 from typing import Any, Protocol
 
 import anyio
 import mcp_types as types
 from mcp.client import Client, ClientRequestContext, MCPMessage, SendNext
-from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec.structs import replace
 
 from kiteline import __version__
-from kiteline.kernel.jsonrpc import Peer
 from kiteline.mcp.connector import failures, requests
-from kiteline.mcp.connector.job import Failed, Job
+from kiteline.mcp.connector.job import Job
 from kiteline.mcp.connector.transports import Transports
-from kiteline.mcp.protocol import Failure, Greeting, Target, Way
+from kiteline.mcp.protocol import Failed, Failure, Greeting, Line, Target, Way
 
 _CLOSING_SECONDS = 6
 _WRONG_WAY = (None, 400, 404, 405, 406)  # HTTP statuses after which another way may work
-_UNKNOWN_SESSION = (400, 404)  # The specification says 404, and the official examples send 400.
+# For a session that it has lost, a server should send 404. The official examples send 400.
+_NO_SESSION = re.compile("session|not initiali", re.IGNORECASE)
 
 
 class SessionLost(Exception):
@@ -31,13 +30,13 @@ class SessionLost(Exception):
 
 class Callers(Protocol):
     def current(self) -> Job | None: ...
-    async def ask(self, job: Job, request: dict[str, Any]) -> Any: ...
+    async def ask(self, request: dict[str, Any]) -> Any: ...
 
 
 class Connection:
     greeting: Greeting
 
-    def __init__(self, target: Target, callers: Callers, hub: Peer) -> None:
+    def __init__(self, target: Target, callers: Callers, hub: Line) -> None:
         self._target = target
         self._callers = callers
         self._ending = asyncio.Event()
@@ -78,27 +77,29 @@ class Connection:
         ):
             await self.close()  # Only then has the server said all that it will.
             failure = replace(failure, stderr=self._transports.stderr)
-        elif (
-            failure.status in _UNKNOWN_SESSION
-            and not job.was_answered
-            and await self._is_forgotten(job)
-        ):
+        elif not job.was_answered and await self._is_forgotten(job, failure):
             self.end()
             raise SessionLost(Failed(failure))
         raise Failed(failure)
 
-    async def _is_forgotten(self, job: Job) -> bool:
-        if self.greeting.way == "stateless":
+    async def _is_forgotten(self, job: Job, failure: Failure) -> bool:
+        """Whether it is the session that was refused, and not the call: a ping fares the same."""
+        blames_session = failure.status == 400 and _NO_SESSION.search(failure.detail)
+        if not (self._transports.has_session and (failure.status == 404 or blames_session)):
             return False
-        with suppress(MCPError):
+        job.answered(None)
+        try:
             await self._client.result().session.send_ping()
-        return job.refusal in _UNKNOWN_SESSION and self._transports.has_session
+        except Exception as error:
+            return failures.explain(error, job) == failure
+        return False
 
     async def _live(self, opener: Job) -> None:
         found: list[Failure] = []
         with self._scope:
             for way in _ways(self._target, opener.order.way):
-                self._ending, opener.refusal = asyncio.Event(), None
+                self._ending = asyncio.Event()
+                opener.answered(None)
                 try:
                     await self._hold(way)
                 except Exception as error:
@@ -136,10 +137,10 @@ class Connection:
     async def _elicit(
         self, context: ClientRequestContext, params: types.ElicitRequestParams
     ) -> types.ElicitResult | types.ErrorData:
-        if (job := self._callers.current()) is None:
-            message = "Kiteline cannot tell which call this question is about"
+        if (answer := await self._callers.ask(_plain(params))) is None:
+            message = "Kiteline cannot tell which call this question is about. Make the call again."
             return types.ErrorData(code=types.INVALID_REQUEST, message=message)
-        return types.ElicitResult.model_validate(await self._callers.ask(job, _plain(params)))
+        return types.ElicitResult.model_validate(answer)
 
 
 def _ways(target: Target, known: Way | None) -> list[Way]:

@@ -4,12 +4,12 @@ import os
 from typing import Any
 
 import httpx2
-from mcp.client.oauth import OAuthError, OAuthUnavailableError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavailableError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types import INTERNAL_ERROR
 
-from kiteline.mcp.connector.job import Failed, Job
-from kiteline.mcp.protocol import Failure
+from kiteline.mcp.connector.job import Job
+from kiteline.mcp.protocol import Failed, Failure
 
 _MAX_DETAIL = 4000
 
@@ -20,9 +20,12 @@ def explain(error: BaseException, job: Job) -> Failure:
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         error = error.__cause__
     status, detail = job.refusal, str(error)[:_MAX_DETAIL] or type(error).__name__
+    http = f"HTTP {status}: {job.refusal_text[:300]}".removesuffix(": ")
     match error:
         case Failed():
             return error.failure
+        case AuthorizationRequiredError() if status:
+            return Failure("auth", f"{detail} ({http})", status=status)
         case OAuthError():
             kind: Any = "refused" if isinstance(error, OAuthUnavailableError) else "auth"
             return Failure(
@@ -31,13 +34,13 @@ def explain(error: BaseException, job: Job) -> Failure:
         case httpx2.ConnectError() | httpx2.ConnectTimeout() | OSError():
             return Failure("unreachable", _system_cause(error) or detail)
         case _ if status in (401, 403):
-            return Failure("auth", f"HTTP {status}", status=status)
+            return Failure("auth", http, status=status)
         case ConnectionClosedError() | httpx2.RequestError():
             return Failure("closed", detail, status=status)
         case MCPError() if not (status and error.code == INTERNAL_ERROR and "an error" in detail):
             sent = error.error.model_dump(mode="json", exclude_none=True)
             return Failure("refused", detail, status=status, error=sent)
-    return Failure("refused", f"HTTP {status}" if status else detail, status=status)
+    return Failure("refused", http if status else detail, status=status)
 
 
 def _system_cause(error: BaseException | None) -> str | None:

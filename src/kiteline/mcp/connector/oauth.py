@@ -17,13 +17,12 @@ from mcp.client.oauth import (
     authorize_in_browser,
 )
 
-from kiteline.kernel.jsonrpc import Peer
 from kiteline.mcp.connector.job import Job
-from kiteline.mcp.protocol import OAuthClient, Target
+from kiteline.mcp.protocol import Line, OAuthClient, Target
 
 
 class HubStore:
-    def __init__(self, hub: Peer, server: str) -> None:
+    def __init__(self, hub: Line, server: str) -> None:
         self._hub = hub
         self._server = server
         self._last_known: dict[StoreKey, str | None] = {}
@@ -42,12 +41,14 @@ class HubStore:
         return swapped
 
 
-def auth(target: Target, hub: Peer, current: Callable[[], Job | None] = lambda: None) -> UserAuth:
+def auth(target: Target, hub: Line, current: Callable[[], Job | None] = lambda: None) -> UserAuth:
     async def sign_in(user: UserAuth, challenge: Challenge | None) -> None:
         job = current()
         if not (job and job.order.may_sign_in):
             more = challenge and challenge.insufficient_scope
-            raise AuthorizationRequiredError("HTTP 403, insufficient_scope" if more else "HTTP 401")
+            raise AuthorizationRequiredError(
+                "insufficient_scope" if more else "No valid key or token"
+            )
         job.signing_in = True
         try:
             with job.paused():

@@ -14,8 +14,9 @@ from mcp.shared.inbound import find_invalid_x_mcp_header, x_mcp_header_map
 from mcp_types import METHOD_NOT_FOUND
 from pydantic import ValidationError
 
-from kiteline.mcp.connector.job import Failed, Job
-from kiteline.mcp.protocol import Failure, Greeting, Listed
+from kiteline.mcp.connector import verbatim
+from kiteline.mcp.connector.job import Job
+from kiteline.mcp.protocol import Failed, Failure, Greeting, Listed
 
 _MAX_ITEMS = 100_000
 _MAX_PAGES = 10_000
@@ -50,7 +51,7 @@ async def intercept(job: Job, message: MCPMessage[Any], call_next: SendNext) -> 
     if message.method == job.order.method:
         job.was_answered = True
         if reply.get("resultType") != "input_required":
-            raise _Arrived(reply)
+            raise _Arrived(reply.get(verbatim.KEY, reply))
     return reply
 
 
@@ -79,7 +80,7 @@ async def _list(client: Client, job: Job, greeting: Greeting) -> list[dict[str, 
             if error.code == METHOD_NOT_FOUND and capability is None and not items:
                 return []
             raise
-        if not isinstance(page.get(key), list):
+        if not (isinstance(page, dict) and isinstance(page.get(key), list)):
             raise Failed(Failure("refused", f"Its answer to {job.order.method} has no {key}"))
         items += [item for item in page[key] if _is_usable(item, greeting)]
         if not isinstance(cursor := page.get("nextCursor"), str):

@@ -1,19 +1,18 @@
 """What the connector does for the hub."""
 
 import asyncio
-from collections.abc import Awaitable, Collection
+from collections.abc import Awaitable
 from typing import Any
 
 import msgspec
 from mcp.client.oauth import OAuthError
 
 from kiteline.kernel.jsonrpc import RpcError
-from kiteline.mcp.connector import oauth, validation
-from kiteline.mcp.connector.job import Failed, Job
+from kiteline.mcp.connector import oauth, validation, verbatim
+from kiteline.mcp.connector.job import Job
 from kiteline.mcp.connector.lane import Lane
-from kiteline.mcp.protocol import FAILED, MAX_RESULT, Failure, Line, Order, Target
-
-REDACTED = "[secret]"
+from kiteline.mcp.connector.redaction import redact
+from kiteline.mcp.protocol import FAILED, MAX_RESULT, Failed, Failure, Line, Listed, Order, Target
 
 
 class Service:
@@ -22,6 +21,7 @@ class Service:
         self._lanes: dict[tuple[str, str | None], Lane] = {}
 
     async def serve(self, descriptor: int) -> None:
+        verbatim.install()
         await self._line.serve(descriptor)
         await asyncio.gather(*(lane.close() for lane in self._lanes.values()))
 
@@ -33,18 +33,22 @@ class Service:
         return self._authorization(method, msgspec.convert(params, Target))
 
     async def _carry_out(self, order: Order) -> msgspec.Raw:
-        job = Job(order, self._line.peer)
+        job = Job(order, self._line)
         try:
             if order.schema and (
                 misfit := validation.misfit(order.schema, order.params["arguments"])
             ):
                 raise Failed(misfit)
             result = await self._lane(order.target).carry_out(job)
-            encoded = _encode(result, job.secrets if order.redact else ())
+            encoded = redact(
+                result, job.secrets if order.redact else (), only_prose=isinstance(result, Listed)
+            )
             if len(encoded) > MAX_RESULT:
                 raise Failed(Failure("too large"))
         except Failed as failed:
-            raise RpcError(FAILED, "Failed", _encode(failed.failure, job.secrets)) from None
+            raise RpcError(
+                FAILED, "Failed", redact(failed.failure, job.secrets - {failed.failure.kind})
+            ) from None
         return encoded
 
     async def _disconnect(self, server: str) -> bool:
@@ -53,7 +57,7 @@ class Service:
 
     async def _authorization(self, method: str, target: Target) -> object:
         try:
-            auth = oauth.auth(target, self._line.peer)
+            auth = oauth.auth(target, self._line)
             if method == "issuer":
                 return (await auth.discover()).authorization_server.issuer
             return await auth.delete_tokens()
@@ -63,24 +67,5 @@ class Service:
     def _lane(self, target: Target) -> Lane:
         key = target.id, target.url
         if key not in self._lanes:
-            self._lanes[key] = Lane(self._line.peer, lambda: self._lanes.pop(key))
+            self._lanes[key] = Lane(self._line, lambda: self._lanes.pop(key))
         return self._lanes[key]
-
-
-def _encode(value: object, secrets: Collection[str]) -> msgspec.Raw:
-    encoded = msgspec.json.encode(value)
-    present = [s for s in secrets if len(s) > 5 and msgspec.json.encode(s)[1:-1] in encoded]
-    if present:
-        longest_first = sorted(present, key=len, reverse=True)
-        encoded = msgspec.json.encode(_redacted(msgspec.json.decode(encoded), longest_first))
-    return msgspec.Raw(encoded)
-
-
-def _redacted(value: Any, secrets: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {name: _redacted(item, secrets) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item, secrets) for item in value]
-    for secret in secrets if isinstance(value, str) else ():
-        value = value.replace(secret, REDACTED)
-    return value

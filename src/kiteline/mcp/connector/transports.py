@@ -16,10 +16,9 @@ from mcp.shared.message import SessionMessage
 from mcp_types import JSONRPCError
 
 from kiteline import ignition
-from kiteline.kernel.jsonrpc import Peer
 from kiteline.mcp.connector import oauth
 from kiteline.mcp.connector.job import Job
-from kiteline.mcp.protocol import MAX_RESULT, Target, Way
+from kiteline.mcp.protocol import MAX_RESULT, Line, Target, Way
 from kiteline.sandbox.plan import inner_command
 
 _STDERR_KEPT = 4000
@@ -30,7 +29,7 @@ class Transports:
     def __init__(
         self,
         target: Target,
-        hub: Peer,
+        hub: Line,
         current: Callable[[], Job | None],
         on_end: Callable[[], None],
     ) -> None:
@@ -126,7 +125,11 @@ class Transports:
         in_session = "mcp-session-id" in request.headers
         self.has_session |= in_session
         if (job := self._current()) and (request.method == "POST" or not in_session):
-            job.refusal = response.status_code if response.is_error else None
+            if response.is_error:
+                await response.aread()
+                job.answered(response.status_code, response.text[:_STDERR_KEPT])
+            else:
+                job.answered(None)
             job.secrets.update(request.headers.get("Authorization", "").split()[1:])
 
     @contextmanager

@@ -20,6 +20,9 @@ from kiteline.mcp.flags import Parameters
 
 
 async def run(session: Session) -> ExitStatus:
+    if not session.terminal.hello.is_utf8:
+        message = say("{path} is not UTF-8.", path=say("The command line"))
+        raise KitelineError(Code.BAD_PARAMS, message, say("Check it, and try again."))
     wanted, *rest = session.arguments["tool_words"]
     shown = await session.call(Browsing.show_tool, tool=wanted)
     tool, parameters = shown.tool, Parameters(shown.tool.input_schema)
@@ -44,7 +47,9 @@ async def answer(session: Session) -> ExitStatus:
         Exchanges.proceed, id=session.arguments["id"], decision=decision, answers=answers
     )
     result = await session.follow(step, {})
-    return await print_result(session, msgspec.to_builtins(result))
+    return await print_result(
+        session, result if isinstance(result, dict) else msgspec.to_builtins(result)
+    )
 
 
 async def list_resources(session: Session) -> ExitStatus:

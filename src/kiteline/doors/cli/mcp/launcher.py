@@ -27,7 +27,9 @@ async def write_launcher(session: Session) -> ExitStatus:
     if present is not None and LAUNCHER_MARK.encode() not in present[:200]:
         message = say("{path} exists, and is no launcher.", path=path)
         raise KitelineError(Code.CONFLICT, message, say("Use another name, or --dir."))
-    await terminal.write_file(path, profile.script(made, terminal.hello.python).encode())
+    await terminal.write_file(
+        path, profile.script(made, terminal.hello.python).encode(), executable=True
+    )
 
     line = say("Wrote {path}. Its variables begin with {prefix}", path=path, prefix=made.prefix)
     facts = {"path": path, "server": made.server, "prefix": made.prefix, "language": made.language}

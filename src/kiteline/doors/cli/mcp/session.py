@@ -1,5 +1,6 @@
 """One `mcp` command at work: its server, and the steps of a request on the way to its result."""
 
+import difflib
 import os
 import shlex
 from collections.abc import Awaitable, Callable
@@ -13,6 +14,7 @@ from kiteline.doors.cli.actions import Arguments
 from kiteline.doors.cli.invocation import Invocation
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import declaration
+from kiteline.kernel.roles import Role
 from kiteline.kernel.wording import say
 from kiteline.mcp.choosing import Selection
 from kiteline.mcp.elicitation import Inquiry
@@ -30,6 +32,7 @@ class Session:
         self.profile = profile
         self.arguments = arguments
         self.as_json = invocation.as_json
+        self._unasked: set[str] = set()
         hello = self.terminal.hello
         self.selection = Selection(arguments.get("server"), profile, hello.env, hello.folder)
 
@@ -46,7 +49,16 @@ class Session:
         if "sign_in" in declaration(method).params.__struct_fields__:
             params["sign_in"] = self.terminal.interactive or "login" in self.arguments
         answers = options.answers_in(self.arguments.get("answer", ()))
-        return await self.follow(await self.call(method, **params), answers)
+        if "answer" in self.arguments and self.invocation.caller.role is Role.AGENT:
+            message = "A server's questions go to whoever supervises the turn."
+            raise KitelineError(Code.BAD_PARAMS, message, "Leave out --answer.")
+        self._unasked = set(answers)
+        result = await self.follow(await self.call(method, **params), answers)
+        if self._unasked:
+            self.note(
+                say("The server did not ask for: {names}.", names=", ".join(sorted(self._unasked)))
+            )
+        return result
 
     async def follow(self, step: Step[R], answers: dict[str, list[str]]) -> R:
         left_waiting = False
@@ -93,6 +105,14 @@ class Session:
         if not (inquiry := step.inquiry):
             return {}
         own = {q.id: answers[q.id] for q in inquiry.questions if q.id in answers}
+        self._unasked -= own.keys()
+        open_ids = [q.id for q in inquiry.questions if q.id not in own]
+        for name in self._unasked:  # A mistyped answer must not give way to a default.
+            if close := difflib.get_close_matches(name, open_ids, 1, 0.8):
+                message = say("There is no question {id!r}.", id=name)
+                raise KitelineError(
+                    Code.BAD_PARAMS, message, say("Did you mean {names}?", names=close[0])
+                )
         lacking = [
             q for q in inquiry.questions if q.required and q.default is None and q.id not in own
         ]
@@ -128,4 +148,5 @@ def _asking(inquiry: Inquiry) -> str:
 
 def _progress_line(progress: Progress) -> str:
     count = f"{progress.progress:g}" + (f"/{progress.total:g}" if progress.total else "")
-    return text.one_line(f"[{count}] {progress.message or ''}", 200)
+    is_counted = progress.progress or progress.total or not progress.message
+    return text.one_line(f"[{count}] " * bool(is_counted) + (progress.message or ""), 200)

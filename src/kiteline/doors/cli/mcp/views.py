@@ -20,13 +20,13 @@ _NAMED = 30  # of the tools that have changed
 def tools(entries: list[Entry]) -> str:
     if not entries:
         return say("There are none.") + "\n"
-    several = len({entry.server for entry in entries}) > 1
+    servers = {entry.server or "" for entry in entries}
+    margin = max(map(len, servers)) + 2 if len(servers) > 1 else 0
     width = min(40, max(len(entry.command) for entry in entries))
     return text.lines(
         (
-            f"{entry.server}  " * several
-            + f"{entry.command:{width}}  {'[autoApproved] ' * entry.auto_approved}"
-            + _gist(entry.description)
+            f"{(entry.server or '').ljust(margin)[:margin]}{entry.command:{width}}  "
+            f"{'[autoApproved] ' * entry.auto_approved}{_gist(entry.description)}"
         ).rstrip()
         for entry in entries
     )
@@ -100,6 +100,8 @@ def imported(report: ImportReport) -> str:
         )
         facts = filter(None, (server.name, outcomes[server.outcome], server.detail))
         lines.append(f"  {': '.join(facts)}{needs}")
+        if server.unused:
+            lines.append("    " + say("Not carried over: {names}", names=", ".join(server.unused)))
     if not report.dry_run and any(server.outcome == "added" for server in report.servers):
         lines.append(say("Fetch each one's tools with: kiteline mcp --server NAME refresh"))
     return text.lines(lines)
