@@ -3,10 +3,12 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from tests.support import rpc_client
 from tests.support.bench import Bench, git
 from tests.support.channel_client import Client, dial
 from tests.support.mcp_server import STANDARD, Logic, Server
 from tests.support.model import Model
+from tests.support.rpc_client import RpcClient
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -58,3 +60,18 @@ def serve():
             return server
 
         yield start
+
+
+@pytest.fixture
+def rpc(kiteline):
+    """Makes a third-party client of `/rpc`, signed in with a role unless that is None."""
+    with ExitStack() as sockets:
+
+        def client(role="admin", path="/rpc", *, url=None, token=None, **options):
+            address = (url or kiteline.json("status")["url"]).replace("http", "ws", 1) + path
+            made = RpcClient(sockets.enter_context(rpc_client.dial(address, **options)))
+            if role or token:
+                made.call("auth.verify", method="kite_token", token=token or kiteline.token(role))
+            return made
+
+        yield client

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -27,6 +27,21 @@ class AgentConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     enforces: list[GrantKind] | None = None
 
 
+class Remote(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The listener for other machines."""
+
+    listen: Annotated[str, Meta(pattern=r"\A.+:[0-9]{1,5}\Z")]
+    hosts: Annotated[list[str], Meta(min_length=1)]
+    certificate: AbsolutePath | None = None
+    key: AbsolutePath | None = None
+    behind_proxy: bool = False
+    origins: list[str] = []
+
+    def __post_init__(self) -> None:
+        if not (self.certificate or self.behind_proxy):
+            raise ValueError("Tokens need TLS: give a certificate, or set behind_proxy = true")
+
+
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     default_agent: str | None = None
     sandbox: SandboxKind = "bubblewrap"
@@ -39,6 +54,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     silence_timeout_seconds: Positive = 1800
     event_retention_days: Positive = 30
     agents: dict[str, AgentConfig] = {}
+    remote: Remote | None = None
 
 
 class ConfigFile:
@@ -72,6 +88,9 @@ def _remedy(error: Exception) -> str:
     if isinstance(error, UnicodeError):
         return "Save it as UTF-8."
     if "unknown field" in str(error):
-        section = AgentConfig if "$.agents" in str(error) else Config
+        sections = {"$.agents": AgentConfig, "$.remote": Remote, "": Config}
+        section: Any = next(kind for place, kind in sections.items() if place in str(error))
         return f"The settings there are: {', '.join(section.__struct_fields__)}."
+    if "$.remote.listen" in str(error):
+        return 'Write it like "0.0.0.0:8443".'
     return "Write paths from / or ~/." if "regex" in str(error) else "Correct it and try again."

@@ -12,6 +12,7 @@ import resource
 import signal
 import socket
 import sqlite3
+import ssl
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,20 +24,27 @@ import uvloop
 from aiohttp import web
 
 from kiteline import home, ignition
+from kiteline.access.audit import Audit
+from kiteline.access.pairing import Pairing
 from kiteline.access.tokens import OWNER, Access
 from kiteline.agents.catalog import Catalog
 from kiteline.agents.planning import Planner
 from kiteline.config import ConfigFile
-from kiteline.doors import http
+from kiteline.doors import http, remote
 from kiteline.doors.channel.door import ChannelDoor
 from kiteline.doors.cli.server import CommandDoor
 from kiteline.doors.mcp import McpDoor
+from kiteline.doors.metrics import MetricsDoor
+from kiteline.doors.rpc.door import RpcDoor
+from kiteline.doors.rpc.session import Services
 from kiteline.egress.gateway import Gateway
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.background import Background
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.events import Journal
+from kiteline.kernel.feed import Feed
 from kiteline.kernel.operations import Kernel
+from kiteline.launcher.launcher import Launcher
 from kiteline.mcp.browsing import Browsing
 from kiteline.mcp.calling import Calling
 from kiteline.mcp.credentials import Credentials
@@ -48,7 +56,7 @@ from kiteline.mcp.settings import Settings
 from kiteline.mcp.upkeep import Upkeep
 from kiteline.store import schema
 from kiteline.store.database import Store
-from kiteline.system import tenure
+from kiteline.system import logs, tenure
 from kiteline.system.doctor import Doctor
 from kiteline.system.lifecycle import Exit, Lifecycle
 from kiteline.tasks import retention
@@ -64,13 +72,18 @@ from kiteline.tasks.supervision import Supervisor
 from kiteline.tasks.tool_use import ToolUse
 from kiteline.tasks.watching import Watching
 
+log = logging.getLogger("kiteline.hub")
+
+_IDLE_SOCKET_SECONDS = 30
+
 
 class Hub:
     def __init__(self, store: Store, port: socket.socket, *, foreground: bool) -> None:
         self._store = store
         self._port = port
         self._config = config = ConfigFile(Path(home.CONFIG).absolute())
-        self._access = Access(store)
+        self._access, audit = Access(store), Audit(store)
+        pairing = Pairing(store, audit)
         self._chores = Background()
 
         journal, post = Journal(), Post()
@@ -92,8 +105,16 @@ class Hub:
         orders, exchanges = Orders(connector, credentials), Exchanges(config)
         tool_use = ToolUse(store, secrets, credentials, recorder, interactions)
 
-        self.kernel = Kernel()
-        self.kernel.host(
+        self.kernel = kernel = Kernel(audit.witness)
+        feed = Feed(store, journal)
+        self._launcher = launcher = Launcher(kernel, store, secrets, config, feed)
+        self._rpc = rpc = RpcDoor(Services(kernel, self._access, pairing, audit, feed, launcher))
+        kernel.host(
+            audit,
+            feed,
+            launcher,
+            pairing,
+            rpc,
             exchanges,
             Browsing(tool_use),
             Calling(orders, exchanges, tool_use),
@@ -109,7 +130,7 @@ class Hub:
             Opening(store, config, planner, recorder),
             Catalog(config),
             Control(store, recorder, post, supervisor, watching),
-            Doctor(config, planner, secrets),
+            Doctor(config, planner, secrets, self.lifecycle),
             Submission(
                 store, config, planner, recorder, supervisor.dispatcher, interactions, tool_use
             ),
@@ -121,22 +142,23 @@ class Hub:
         await self._secrets.remember(OWNER, env=dict(os.environ))  # as `serve` was given them
         channel = ChannelDoor(self.kernel, self._access, self._config, self._port.getsockname()[1])
         await channel.publish()
-        public = web.AppRunner(
-            http.application(
-                self.lifecycle.started_at, channel, McpDoor(self.kernel, self._access)
-            ),
-            access_log=None,
+        doors = http.Doors(
+            self._rpc,
+            McpDoor(self.kernel, self._access),
+            self.commands,
+            MetricsDoor(self.kernel, self._access, self._rpc),
         )
+        await _serve(http.local(doors, channel, self.lifecycle.started_at), self._port)
+        await self._listen_afar(doors)
         gateway = web.AppRunner(
             self._gateway.application(), access_log=None, handler_cancellation=True
         )
-        await public.setup()
         await gateway.setup()
-        await web.SockSite(public, self._port).start()
         await web.UnixSite(gateway, home.GATEWAY_SOCKET, backlog=1024).start()
         await self._interactions.adopt()
         await self._review.adopt()
         await self._supervisor.adopt()
+        self._launcher.open(self.lifecycle.url, self.lifecycle.remote_url)
         await self.commands.open()
         self._chores.start(retention.prune_daily(self._store, self._config))
         gc.freeze()  # What start-up made lives for ever, so no collection need look at it.
@@ -149,9 +171,30 @@ class Hub:
             # Taken while this hub still listens, so that nobody starts another.
             leaving = replace(leaving, start_lock=await asyncio.to_thread(ignition.take_start_lock))
         self.commands.stop_listening()
-        await self.connector.close()
+        await asyncio.gather(self.connector.close(), self._launcher.close())
+        self._rpc.close()
         await self.commands.close(for_good=leaving.kind == "stop")
         return leaving
+
+    async def _listen_afar(self, doors: http.Doors) -> None:
+        """A fault here must not keep the owner from their own hub. `doctor` tells of it."""
+        if settings := self._config.last_good().remote:
+            try:
+                listener = remote.listen(settings)
+            except KitelineError as error:
+                log.error(error.message)
+                self.lifecycle.remote_failure = error
+            else:
+                await _serve(http.remote(doors, settings), listener.socket, listener.tls)
+                self.lifecycle.remote_url = listener.url
+
+
+async def _serve(
+    app: web.Application, port: socket.socket, tls: ssl.SSLContext | None = None
+) -> None:
+    runner = web.AppRunner(app, access_log=None, keepalive_timeout=_IDLE_SOCKET_SECONDS)
+    await runner.setup()
+    await web.SockSite(runner, port, ssl_context=tls, backlog=1024).start()
 
 
 async def _open_store() -> Store:
@@ -218,7 +261,7 @@ def main() -> None:
     # Each live conversation takes about ten descriptors.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logs.configure()
     try:
         uvloop.run(_live(manner, *(passed or [ignition.take_start_lock()])))
     except KitelineError as error:

@@ -11,6 +11,10 @@ import sys
 
 from kiteline import home, wire
 
+TYPE_CHECKING = False  # `typing` takes as long to import as a command does to run.
+if TYPE_CHECKING:
+    from kiteline.afar import RemoteHub
+
 _MAX_RECONNECTS = 5
 _CONNECTING = {"run", "refresh", "doctor", "login", "resources", "prompts"}  # of `kiteline mcp`
 
@@ -27,6 +31,7 @@ class Relay:
         self._folder = folder
         # In a sandbox, an abstract socket leads out to the hub.
         self._way_out = os.environ.get(home.WAY_OUT)
+        self.remote: RemoteHub | None = None
         self._invocation = os.urandom(16).hex().encode()
         self._build = home.build().encode()
         self._bookmark = b""
@@ -43,6 +48,9 @@ class Relay:
         return self._socket.connect_ex(address) == 0
 
     def reach_hub(self) -> None:
+        if self.remote:
+            self._socket = self.remote.dial(patiently=bool(self._bookmark))
+            return
         if not self._way_out:  # There, the runner sees to it.
             from kiteline import ignition
 
@@ -95,7 +103,8 @@ class Relay:
             elif kind == wire.STREAM_STDIN:
                 streaming = True
             elif kind == wire.BROWSE:
-                _browse(fields[0].decode())
+                if not self.remote:
+                    _browse(fields[0].decode())
             elif kind != wire.STOP_READING:
                 self._socket.sendall(self._serve(kind, fields))
 
@@ -112,7 +121,8 @@ class Relay:
         return True
 
     def _hello(self) -> bytes:
-        token = os.environb.get(b"KITELINE_TOKEN")
+        token = self.remote.token if self.remote else os.environb.get(b"KITELINE_TOKEN")
+        variables = self.remote.env if self.remote else os.environb
         if not token:
             with open(home.OWNER_TOKEN, "rb") as file:
                 token = file.read()
@@ -126,7 +136,7 @@ class Relay:
             bytes([*map(os.isatty, (0, 1, 2)), self._started_hub]),
             b"%d" % (os.get_terminal_size(2).columns if os.isatty(2) else 0),
             b"".join([os.fsencode(argument) + b"\0" for argument in self._arguments]),
-            b"".join([b"%s=%s\0" % variable for variable in os.environb.items()]),
+            b"".join([b"%s=%s\0" % variable for variable in variables.items()]),
         )
 
     def _receive(self, size: int) -> bytes:
@@ -145,6 +155,8 @@ class Relay:
                 data = self._stdin = self._stdin or sys.stdin.buffer.read(wire.MAX_FILE + 1)
             elif kind in (wire.READ_FILE, wire.WRITE_FILE):
                 path = os.path.join(self._folder, os.fsdecode(fields[0]))
+                if self.remote and not self.remote.may(kind, path):
+                    raise OSError("A remote hub may touch only the files that the command names")
                 data = _read(path) if kind == wire.READ_FILE else _write(path, *fields[1:])
             else:
                 data = self._read_keyboard(whole_line=kind == wire.READ_LINE)
@@ -246,14 +258,22 @@ def _without_hub(arguments: list[str]) -> None:
         print_help(arguments)
 
 
-def _connect_at_home(relay: Relay, arguments: list[str]) -> None:
+def _connect_at_home(relay: Relay, arguments: list[str], folder: str) -> None:
     home.enter()
     if arguments[:1] == ["serve"] and {"-h", "--help"}.isdisjoint(arguments):
         from kiteline import ignition
 
         command = ignition.module_command("kiteline.hub", *arguments)
         os.execv(command[0], command)
-    if not relay.connect():
+    is_login = arguments[:1] in (["login"], ["logout"])
+    if is_login or os.path.exists(home.LOGIN):
+        from kiteline import afar
+
+        if is_login:
+            afar.main(arguments, folder)
+        relay.remote = afar.RemoteHub(arguments, folder)
+        relay.reach_hub()
+    elif not relay.connect():
         _without_hub(arguments)
         relay.reach_hub()
 
@@ -269,7 +289,7 @@ def main() -> None:
         if home.WAY_OUT in os.environ:
             relay.connect()
         else:
-            _connect_at_home(relay, arguments)
+            _connect_at_home(relay, arguments, folder)
         status = relay.run()
     except OSError as error:
         sys.exit(

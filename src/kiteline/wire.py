@@ -23,6 +23,7 @@ BROWSE = 20  # a URL, for the browser if there is one
 
 HEADER_SIZE = 5
 MAX_FILE = 8 << 20
+SENT_AFAR = ("TERM", "NO_COLOR", "KITELINE_MCP_")  # All that a remote hub gets of the variables.
 
 
 def frame(kind: int, *fields: bytes) -> bytes:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.bench import TOOLS, eventually, git
+from tests.support.bench import TOOLS, eventually, free_port, git
 
 NODE = TOOLS / "node/bin/node"
 
@@ -18,11 +18,6 @@ def program(name):
     if name == "mcp-server-git":
         return [folder / "bin" / name]
     return [NODE, folder / f"node_modules/.bin/mcp-{name}"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager

@@ -1,9 +1,12 @@
 """A scratch user, with a home, a workspace and a hub of their own, driven through the command."""
 
 import json
+import socket
 import subprocess
 import sys
 import time
+import urllib.error
+import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
@@ -58,6 +61,27 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def fetch(url, token=None, body=None, context=None, **headers):
+    """The status and the text. With a body, it is a POST of JSON."""
+    headers |= {"Authorization": f"Bearer {token}"} if token else {}
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
+    )
+    try:
+        response = opener.open(
+            urllib.request.Request(url, body and json.dumps(body).encode(), headers)
+        )
+    except urllib.error.HTTPError as error:
+        response = error
+    with response:
+        return response.status, response.read().decode()
 
 
 class Bench:
@@ -133,6 +157,9 @@ class Bench:
         """What follows a name in `mcp add`, for the fake server on stdio."""
         (file := self.folder / "tools.json").write_text(json.dumps(tools))
         return "--", sys.executable, "-I", "-S", mcp_server.__file__, str(file), *manner
+
+    def token(self, role, name=None):
+        return self.call("token.create", name=name or role, role=role)["token"]
 
     def stored(self, folder=None):
         """Every byte in the state folder."""

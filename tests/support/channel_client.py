@@ -83,4 +83,4 @@ class Client:
 
 
 def dial(state, **options):
-    return connect(address(state), proxy=None, max_size=None, **options)
+    return connect(address(state), proxy=None, max_size=None, max_queue=None, **options)

@@ -6,7 +6,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import kiteline.hub  # noqa: F401  # for every feature's tables
+from kiteline.access import tokens
 from kiteline.kernel import events
+from kiteline.kernel.feed import Feed
 from kiteline.store import schema
 from kiteline.store.database import Store, metadata
 
@@ -34,6 +36,25 @@ def test_the_migrations_make_the_tables_that_the_code_declares(with_store):
         await store.write(schema.migrate)
         await store.write(schema.upgrade)
         assert await store.read(differences) == []
+
+    with_store(scenario)
+
+
+def test_the_tokens_and_events_of_the_first_format_are_kept(with_store):
+    def first_format(tx):
+        schema.migrate(tx, to="0001")
+        for row in (
+            f"tokens VALUES ('{tokens.digest('kt_old')}', 'old', 'viewer', 1)",
+            "events VALUES (7, 1, 'owner', 'one', 'turn_end', '{}')",
+        ):
+            tx.execute(sa.text(f"INSERT INTO {row}"))
+
+    async def scenario(store):
+        await store.write(first_format)
+        await store.write(schema.upgrade)
+        caller = await tokens.Access(store).authenticate("kt_old")
+        digest = await Feed(store, events.Journal()).read(caller, events=("*",), since=0)
+        assert [(news.seq, news.event) for news in digest.events] == [(7, "conversation.turn_end")]
 
     with_store(scenario)
 

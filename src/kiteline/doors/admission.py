@@ -1,11 +1,13 @@
 """What every door on the TCP port shares: who may knock, and who is knocking."""
 
+from contextlib import suppress
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kiteline.access.tokens import Access
 from kiteline.kernel.errors import KitelineError
-from kiteline.kernel.roles import Caller
+from kiteline.kernel.roles import Caller, Role
 
 _OWN_NAMES = ("127.0.0.1", "localhost", "::1")
 
@@ -31,8 +33,9 @@ def token_of(request: web.Request, *, in_query: bool = False) -> str:
 
 
 async def authenticate(access: Access, token: str) -> Caller:
-    try:
-        return await access.authenticate(token)
-    except KitelineError:
-        text = "The token is missing or wrong.\n"
-        raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"}) from None
+    """A sandbox's token is good only on the sandbox's own way out."""
+    with suppress(KitelineError):
+        if (caller := await access.authenticate(token)).role is not Role.AGENT:
+            return caller
+    text = "The token is missing, wrong or expired.\n"
+    raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})

@@ -1,14 +1,21 @@
-"""The hub's TCP port. Without a token there is only `/healthz`."""
+"""The hub's TCP ports. Without a token there is only `/healthz`, and signing in at `/rpc`."""
 
 import os
 import socket
+from dataclasses import dataclass
 
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 
+from kiteline.config import Remote
 from kiteline.doors.admission import refuse_foreigners
 from kiteline.doors.channel.door import ChannelDoor
 from kiteline.doors.channel.frames import VERSION
+from kiteline.doors.cli.server import CommandDoor
 from kiteline.doors.mcp import McpDoor
+from kiteline.doors.metrics import MetricsDoor
+from kiteline.doors.remote import refuse_strangers
+from kiteline.doors.rpc.door import RpcDoor
 from kiteline.kernel.errors import Code, KitelineError
 
 DEFAULT_PORT = 8137
@@ -19,7 +26,7 @@ def bind(port: str | None) -> socket.socket:
     """Loopback only."""
     remedy = "Set KITELINE_PORT to another port, or to 0 for any that is free."
     try:
-        return socket.create_server(("127.0.0.1", int(port or DEFAULT_PORT)))
+        return socket.create_server(("127.0.0.1", int(port or DEFAULT_PORT)), backlog=1024)
     except (ValueError, OverflowError):
         raise KitelineError(Code.BAD_CONFIG, f"{port!r} is not a port.", remedy) from None
     except OSError as error:
@@ -27,13 +34,39 @@ def bind(port: str | None) -> socket.socket:
         raise KitelineError(Code.UNAVAILABLE, message, remedy) from None
 
 
-def application(started_at: int, channel: ChannelDoor, mcp: McpDoor) -> web.Application:
+@dataclass(frozen=True)
+class Doors:
+    """Those that both listeners have."""
+
+    rpc: RpcDoor
+    mcp: McpDoor
+    commands: CommandDoor
+    metrics: MetricsDoor
+
+
+def local(doors: Doors, channel: ChannelDoor, started_at: int) -> web.Application:
     async def health(request: web.Request) -> web.Response:
         facts = {"ok": True, "protocol": VERSION, "pid": os.getpid(), "startedAt": started_at}
         return web.json_response(facts | {"clients": channel.shared.clients})
 
-    app = web.Application(middlewares=[refuse_foreigners], client_max_size=_MAX_REQUEST)
-    app.router.add_get("/healthz", health)
+    app = _application(doors, refuse_foreigners, health)
     app.router.add_route("*", "/", channel.serve)
-    app.router.add_post("/mcp", mcp.serve)
+    return app
+
+
+def remote(doors: Doors, settings: Remote) -> web.Application:
+    async def health(request: web.Request) -> web.Response:
+        return web.json_response({"ok": True})
+
+    return _application(doors, refuse_strangers(settings), health)
+
+
+def _application(doors: Doors, guard: Middleware, health: Handler) -> web.Application:
+    app = web.Application(middlewares=[guard], client_max_size=_MAX_REQUEST)
+    app.router.add_get("/healthz", health)
+    app.router.add_get("/rpc", doors.rpc.serve)
+    app.router.add_get("/rpc/modules", doors.rpc.serve)
+    app.router.add_get("/command", doors.commands.serve_remote)
+    app.router.add_get("/metrics", doors.metrics.serve)
+    app.router.add_post("/mcp", doors.mcp.serve)
     return app

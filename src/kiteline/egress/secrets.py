@@ -77,7 +77,7 @@ class Secrets:
                 remembered[name] = stored[0]
         return current | remembered
 
-    @operation("keys.remember", Role.ADMIN)
+    @operation("keys.remember", Role.ADMIN, audited=False)
     async def remember(self, caller: Caller, *, env: dict[str, str]) -> None:
         """Store the model keys among these variables, for the doors that have no shell."""
         for name in providers.PROVIDERS:

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from kiteline.kernel.shapes import Shape, now
 from kiteline.store.columns import Json
-from kiteline.store.database import Serial, Transaction, metadata
+from kiteline.store.database import Row, Serial, Transaction, metadata
 
 events = sa.Table(
     "events",
@@ -25,6 +25,7 @@ events = sa.Table(
     sa.Column("topic", sa.Text, nullable=False),
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("data", Json(Any), nullable=False),
+    sa.Column("audience", sa.Text),  # the least role that hears it, if it is no conversation's
     sa.Index("events_by_topic", "topic", "seq"),
     sqlite_autoincrement=True,  # A number is never used again, even once its event is pruned.
 )
@@ -43,13 +44,15 @@ _APPEND = events.insert()
 _NEWEST = sa.select(sa.func.max(events.c.seq))
 _HORIZON = sa.select(sa.func.max(horizons.c.seq))
 _TOPIC_HORIZON = _HORIZON.where(horizons.c.topic == sa.bindparam("topic"))
-_ALL = (
+AFTER = (
     sa.select(*events.c["seq", "time", "topic", "name"], sa.type_coerce(events.c.data, sa.Text))
+    .add_columns(events.c.owner, events.c.audience)
     .where(events.c.seq > sa.bindparam("since"))
     .order_by(events.c.seq)
     .limit(sa.bindparam("limit"))
 )
-_OF_TOPIC = _ALL.where(events.c.topic == sa.bindparam("topic"))
+_OF_CONVERSATIONS = AFTER.where(events.c.audience.is_(None))
+_OF_TOPIC = _OF_CONVERSATIONS.where(events.c.topic == sa.bindparam("topic"))
 
 
 class Event(Shape, frozen=True):
@@ -62,7 +65,7 @@ class Event(Shape, frozen=True):
 
 class Journal:
     def __init__(self) -> None:
-        self._growth: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        self._growth: WeakValueDictionary[str | None, asyncio.Event] = WeakValueDictionary()
 
     def append(
         self, tx: Transaction, owner: str, topic: str, entries: Iterable[tuple[str, object]]
@@ -72,31 +75,44 @@ class Journal:
             tx.execute(_APPEND, rows)
             tx.after_commit(lambda: self._wake(topic))
 
-    def growth(self, topic: str) -> asyncio.Event:
-        """Set when the topic next grows. Take it before reading, and no event can slip between."""
+    def announce(self, tx: Transaction, name: str, data: object, audience: str) -> int:
+        row = {"time": now(), "owner": "", "topic": "", "name": name, "data": data}
+        tx.execute(_APPEND, row | {"audience": audience})
+        tx.after_commit(lambda: self._wake(""))
+        return last_seq(tx)
+
+    def growth(self, topic: str | None) -> asyncio.Event:
+        """Set when the topic, or any, next grows. Take it before reading, and no event slips by."""
         return self._growth.setdefault(topic, asyncio.Event())
 
     def _wake(self, topic: str) -> None:
-        if grown := self._growth.pop(topic, None):
-            grown.set()
+        for watched in (topic, None):
+            if grown := self._growth.pop(watched, None):
+                grown.set()
 
 
 def read(
     tx: Transaction, since: int, limit: int, *, topic: str | None, owner: str | None = None
 ) -> tuple[list[Event], bool]:
-    """A page of the events after `since`, and whether more may follow it."""
-    query = _ALL if topic is None else _OF_TOPIC
+    """A page of conversations' events after `since`, and whether more may follow it."""
+    query = _OF_CONVERSATIONS if topic is None else _OF_TOPIC
     if owner is not None:
         query = query.where(events.c.owner == owner)
-    page: list[Event] = []
+    rows, more = page_of(tx, query, since=since, limit=limit, topic=topic)
+    return [Event(row[0], row[1], row[2], row[3], msgspec.Raw(row[4])) for row in rows], more
+
+
+def page_of(tx: Transaction, query: Any, **bound: Any) -> tuple[list[Row], bool]:
+    """`query` is `AFTER`, perhaps narrowed."""
+    page: list[Row] = []
     size = 0
-    with tx.execute(query, {"since": since, "limit": limit, "topic": topic}) as rows:
+    with tx.execute(query, bound) as rows:
         for row in rows:
-            page.append(Event(row[0], row[1], row[2], row[3], msgspec.Raw(row[4])))
+            page.append(row)
             size += len(row[4])
             if size > _PAGE_BYTES:
                 return page, True
-    return page, len(page) == limit
+    return page, len(page) == bound["limit"]
 
 
 def horizon(tx: Transaction, topic: str | None = None) -> int:

@@ -9,12 +9,30 @@ from typing import Any
 import msgspec
 
 from kiteline.kernel.background import Background
+from kiteline.kernel.errors import Code, KitelineError
 
 PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
 INTERNAL_ERROR = -32603
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 REQUEST_CANCELLED = -32800
+OVER_LIMIT = -32009
+REFUSED = -32010  # for every code that has no number of its own
+
+NUMBERS = {
+    Code.UNSUPPORTED_VERSION: -32000,
+    Code.UNAUTHORIZED: -32001,
+    Code.UNAVAILABLE: -32003,
+    Code.FORBIDDEN: -32004,
+    Code.TOKEN_EXPIRED: -32005,
+    Code.TIMEOUT: -32008,
+    Code.LIMIT: OVER_LIMIT,
+    Code.NOT_SIGNED_IN: -32013,
+    Code.UNKNOWN_METHOD: METHOD_NOT_FOUND,
+    Code.BAD_PARAMS: INVALID_PARAMS,
+    Code.INTERNAL: INTERNAL_ERROR,
+}
 
 Id = int | str
 
@@ -46,6 +64,26 @@ class RpcError(Exception):
         detail = "" if data is None else f" ({msgspec.json.encode(data).decode()})"
         super().__init__(message + detail)
         self.fault = Fault(code, message, data)
+
+
+def as_fault(error: KitelineError) -> Fault:
+    data = {"code": error.code, "remedy": error.remedy}
+    details = {"details": error.details} if error.details else {}
+    return Fault(NUMBERS.get(error.code, REFUSED), error.message, data | details)
+
+
+def as_error(fault: dict[str, Any], method: str) -> KitelineError:
+    """A module's error may be of its own making, and is then kept whole in the details."""
+    message = str(fault.get("message"))
+    match fault.get("data"):
+        case {"code": str(code), "remedy": str(remedy), **rest} if code in Code.__members__:
+            details = rest.get("details")
+            return KitelineError(
+                Code(code), message, remedy, **details if isinstance(details, dict) else {}
+            )
+    known = next((code for code, number in NUMBERS.items() if number == fault.get("code")), None)
+    remedy = f"That is the answer of {method}."
+    return KitelineError(known or Code.COMMAND_FAILED, message, remedy, error=fault)
 
 
 def _exact(number: str) -> float | msgspec.Raw:

@@ -9,18 +9,25 @@ from their annotations.
 """
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from types import MethodType
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.patterns import matcher
 from kiteline.kernel.roles import Caller, Role
+from kiteline.kernel.routes import Route
 
 Handler = Callable[..., Awaitable[Any]]
 H = TypeVar("H", bound=Handler)
 R = TypeVar("R")
+
+
+Witness = Callable[[Caller, str, str, Mapping[str, Any]], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,30 +36,55 @@ class Operation:
     role: Role
     description: str
     params: type[msgspec.Struct]
+    result: Any
     for_agents: bool
+    audited: bool
+
+    def validate(self, params: object) -> dict[str, Any]:
+        try:
+            return msgspec.structs.asdict(msgspec.convert(params, self.params))
+        except msgspec.ValidationError as error:
+            raise _misfit(str(error)) from None
 
 
-def operation(name: str, role: Role, *, for_agents: bool = False) -> Callable[[H], H]:
+def operation(
+    name: str, role: Role, *, for_agents: bool = False, audited: bool = True
+) -> Callable[[H], H]:
     """Declare a method as the operation `name`, open to `role` and the roles above it.
 
-    Sandboxes stand apart from that ladder, and `for_agents` lets them in as well.
+    Sandboxes stand apart from that ladder, and `for_agents` lets them in as well. A viewer's
+    operations change nothing, so they are not audited.
     """
 
     def declare(method: H) -> H:
-        fields = [
-            (p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default)
-            for p in inspect.signature(method).parameters.values()
-            if p.kind is p.KEYWORD_ONLY
-        ]
-        params = msgspec.defstruct(
-            name, fields, kw_only=True, rename="camel", forbid_unknown_fields=True
-        )
+        signature = inspect.signature(method)
+        keywords = (p for p in signature.parameters.values() if p.kind is p.KEYWORD_ONLY)
         vars(method)["operation"] = Operation(
-            name, role, inspect.getdoc(method) or "", params, for_agents
+            name,
+            role,
+            inspect.getdoc(method) or "",
+            shape_of(name, keywords, rename="camel"),
+            signature.return_annotation,
+            for_agents,
+            audited and role is not Role.VIEWER,
         )
         return method
 
     return declare
+
+
+def shape_of(
+    name: str, parameters: Iterable[inspect.Parameter], rename: Literal["camel"] | None = None
+) -> type[msgspec.Struct]:
+    fields = [
+        (
+            p.name,
+            Any if p.annotation is p.empty else p.annotation,
+            msgspec.NODEFAULT if p.default is p.empty else p.default,
+        )
+        for p in parameters
+    ]
+    return msgspec.defstruct(name, fields, kw_only=True, rename=rename, forbid_unknown_fields=True)
 
 
 def declaration(method: Handler) -> Operation:
@@ -60,34 +92,80 @@ def declaration(method: Handler) -> Operation:
     return declared
 
 
+def declared_in(kind: type) -> dict[str, tuple[Operation, Handler]]:
+    methods = [m for _, m in inspect.getmembers(kind, inspect.isfunction) if "operation" in vars(m)]
+    return {declaration(method).name: (declaration(method), method) for method in methods}
+
+
 class Kernel:
     """The table of operations. Every call passes its role check, then its validation."""
 
-    def __init__(self) -> None:
+    def __init__(self, witness: Witness) -> None:
+        self._witness = witness
         self._table: dict[str, tuple[Operation, Handler]] = {}
+        self.routes: dict[str, Route] = {}
+        self.calls: Counter[str] = Counter()
+        self.errors: Counter[Code] = Counter()
+
+    @property
+    def operations(self) -> list[Operation]:
+        return [declared for declared, _ in self._table.values()]
 
     def host(self, *modules: object) -> None:
         for module in modules:
-            for attribute, method in inspect.getmembers(type(module), inspect.isfunction):
-                if "operation" in vars(method):
-                    declared = declaration(method)
-                    self._table[declared.name] = declared, getattr(module, attribute)
+            for name, (declared, method) in declared_in(type(module)).items():
+                self._table[name] = declared, MethodType(method, module)
+
+    def route(self, module: str, routes: Iterable[Route]) -> None:
+        """In place of that module's others. They outlast it, to tell callers that it is down."""
+        others = {name: r for name, r in self.routes.items() if not name.startswith(f"{module}.")}
+        self.routes = others | {route.name: route for route in routes}
+
+    def admit(self, caller: Caller, wanted: Operation | Route) -> None:
+        name = wanted.name
+        try:
+            if caller.role is not Role.AGENT or isinstance(wanted, Route) or not wanted.for_agents:
+                caller.require(wanted.role, name)
+            if caller.calls is not None and not matcher(caller.calls)(name):
+                message = f"The manifest of {caller.name} does not name {name}."
+                raise KitelineError(Code.FORBIDDEN, message, "Add it to `calls` there.")
+        except KitelineError as error:
+            self.errors[error.code] += 1
+            self._witness(caller, name, error.code, {})
+            raise
+        self.calls[name] += 1
+        if wanted.role is Role.ADMIN and isinstance(wanted, Route):
+            self._witness(caller, name, "forwarded", {})
 
     async def call(self, caller: Caller, name: str, params: object) -> Any:
         """Call by name, with parameters as JSON has them."""
+        if route := self.routes.get(name):
+            self.admit(caller, route)
+            return await route.call(caller, params)
         if name not in self._table:
-            known = ", ".join(sorted(self._table))
-            raise KitelineError(
-                Code.UNKNOWN_METHOD, f"There is no operation {name!r}.", f"There are: {known}."
-            )
+            raise self._unknown(name[:200])
         declared, handler = self._table[name]
-        if not (declared.for_agents and caller.role is Role.AGENT):
-            caller.require(declared.role, name)
+        self.admit(caller, declared)
+        valid: dict[str, Any] = {}
+        outcome = "abandoned"
         try:
-            valid = msgspec.convert(params, declared.params)
-        except msgspec.ValidationError as error:
-            raise _misfit(str(error)) from None
-        return await handler(caller, **msgspec.structs.asdict(valid))
+            result = await handler(caller, **(valid := declared.validate(params)))
+            outcome = "ok"
+            return result
+        except Exception as error:
+            outcome = error.code if isinstance(error, KitelineError) else Code.INTERNAL
+            self.errors[Code(outcome)] += 1
+            raise
+        finally:
+            if declared.audited and caller.role is not Role.AGENT:  # Its turn has the record.
+                self._witness(caller, name, outcome, valid)
+
+    def _unknown(self, name: str) -> KitelineError:
+        self.errors[Code.UNKNOWN_METHOD] += 1
+        known = sorted([*self._table, *self.routes])
+        kin = [other for other in known if other.partition(".")[0] == name.partition(".")[0]]
+        remedy = f"There are: {', '.join(kin or known)}."
+        return KitelineError(Code.UNKNOWN_METHOD, f"There is no operation {name!r}.", remedy)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ class Caller:
     name: str
     role: Role
     manages_for: Role | None = None  # the role of the person whose agent this is
+    calls: tuple[str, ...] | None = None  # A module has only the operations that these fit,
+    hears: tuple[str, ...] | None = None  # and only these events.
 
     def as_manager(self) -> "Caller":
         """An agent that acts for this person: it has their shell, but not all of their rights."""
@@ -34,7 +36,11 @@ class Caller:
 
     @property
     def is_person(self) -> bool:
-        return self.role in (Role.ADMIN, Role.MEMBER) and self.manages_for is None
+        return (
+            self.role in (Role.ADMIN, Role.MEMBER)
+            and self.manages_for is None
+            and self.calls is None
+        )
 
     @property
     def has_trusted_shell(self) -> bool:

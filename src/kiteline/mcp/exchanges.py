@@ -100,7 +100,7 @@ class Exchanges:
     ) -> Step[T]:
         return await self._advance(Exchange(caller.name, work))
 
-    @operation("mcp.continue", Role.OPERATOR, for_agents=True)
+    @operation("mcp.continue", Role.OPERATOR, for_agents=True, audited=False)
     async def proceed(
         self,
         caller: Caller,
@@ -116,7 +116,7 @@ class Exchanges:
         self._withdraw(exchange)
         return await self._advance(exchange)
 
-    @operation("mcp.cancel", Role.OPERATOR, for_agents=True)
+    @operation("mcp.cancel", Role.OPERATOR, for_agents=True, audited=False)
     async def cancel(self, caller: Caller, *, id: str) -> None:
         """Give up a request that is waiting to be continued."""
         self._drop(self._find(caller, id))

@@ -35,10 +35,10 @@ def upgrade(tx: Transaction) -> None:
         migrate(tx)
 
 
-def migrate(tx: Transaction) -> None:
+def migrate(tx: Transaction, to: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": tx.connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, to)

@@ -14,12 +14,16 @@ from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.findings import Diagnosis, Grade, examine
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
+from kiteline.system.lifecycle import Lifecycle
 
 _LOW_DISK = 200 << 20
 
 
 class Doctor:
-    def __init__(self, config: ConfigFile, planner: Planner, secrets: Secrets) -> None:
+    def __init__(
+        self, config: ConfigFile, planner: Planner, secrets: Secrets, lifecycle: Lifecycle
+    ) -> None:
+        self._lifecycle = lifecycle
         self._config = config
         self._planner = planner
         self._secrets = secrets
@@ -40,6 +44,8 @@ class Doctor:
                 for name, entry in catalog.entries(config).items()
                 if name in config.agents or entry.program(shell)
             ]
+        if config.remote:
+            checks.append(await examine("remote", self._check_remote))
         return Diagnosis.of(checks)
 
     async def _check_state(self) -> str:
@@ -63,6 +69,14 @@ class Doctor:
     async def _check_sandbox(self) -> str:
         await self._planner.try_sandbox()
         return "bubblewrap makes one"
+
+    async def _check_remote(self) -> str:
+        if url := self._lifecycle.remote_url:
+            return url
+        message = "The hub was started without its remote listener."
+        raise self._lifecycle.remote_failure or KitelineError(
+            Code.BAD_CONFIG, message, "Run `kiteline restart`."
+        )
 
     async def _check_agent(self, entry: Entry, shell: Mapping[str, str]) -> str:
         program = entry.require_program(shell)

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from kiteline import __version__
 from kiteline.kernel import events
+from kiteline.kernel.errors import KitelineError
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape, now
@@ -44,6 +45,7 @@ class Status(Shape, frozen=True):
     waiting: int
     runners: int
     last_seq: int
+    remote_url: str | None = None
 
 
 class Stopped(Shape, frozen=True):
@@ -57,6 +59,8 @@ class Lifecycle:
         self._store = store
         self._foreground = foreground
         self.url = url
+        self.remote_url: str | None = None
+        self.remote_failure: KitelineError | None = None
         self.started_at = now()
         self.exit: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
 
@@ -82,6 +86,7 @@ class Lifecycle:
                 waiting=waiting,
                 runners=live,
                 last_seq=events.last_seq(tx),
+                remote_url=self.remote_url,
             )
 
         return await self._store.read(read)

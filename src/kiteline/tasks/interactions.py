@@ -164,7 +164,7 @@ class Interactions:
 
         return await self._store.read(read)
 
-    @operation("interaction.attend", Role.MEMBER)
+    @operation("interaction.attend", Role.MEMBER, audited=False)
     async def attend(self, caller: Caller, *, conversation_key: Key) -> None:
         """While this call lasts, a person is looking, so the requests here do not expire."""
         await self._store.read(lambda tx: records.conversation(tx, caller, conversation_key))

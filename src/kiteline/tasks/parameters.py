@@ -17,7 +17,6 @@ Key = Annotated[
         description="The conversation's key. By default, the current folder's.",
     ),
 ]
-Seq = Annotated[int, Meta(ge=0, lt=1 << 62)]
 TurnNumber = Annotated[int, Meta(ge=1, lt=1 << 31, description="A turn's number, counted from 1.")]
 RequestId = Annotated[
     str, Meta(min_length=1, max_length=128, description="A repeat with this id does nothing more.")

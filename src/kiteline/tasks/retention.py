@@ -11,6 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from kiteline import home
+from kiteline.access import audit
 from kiteline.changes.mirror import Mirror
 from kiteline.config import ConfigFile
 from kiteline.kernel import events
@@ -36,6 +37,7 @@ async def prune_daily(store: Store, config: ConfigFile) -> None:
         with suppress(KitelineError):
             while await store.write(prune):
                 pass
+            await store.write(audit.prune)
             held = await store.read(lambda tx: set(tx.execute(_HELD).scalars()))
             await asyncio.to_thread(_prune_files, config.load().event_retention_days * _DAY, held)
         await asyncio.sleep(_DAY)

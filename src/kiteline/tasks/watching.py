@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from kiteline.kernel import events
 from kiteline.kernel.events import Event, Journal
+from kiteline.kernel.feed import Seq
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape
@@ -19,7 +20,7 @@ from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import outcomes, records
 from kiteline.tasks.interactions import open_in
 from kiteline.tasks.outcomes import Outcome
-from kiteline.tasks.parameters import Key, Seq, TurnNumber
+from kiteline.tasks.parameters import Key, TurnNumber
 from kiteline.tasks.reports import Report
 from kiteline.tasks.tables import conversations, interactions, queue, turns
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-from aiohttp import WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType, web
 
 from kiteline import home
 from kiteline.access.tokens import Access
@@ -52,8 +52,6 @@ class ChannelDoor:
             raise web.HTTPBadRequest(text="That is no WebSocket handshake of version 13.\n")
         token = admission.token_of(request, in_query=True)
         caller = await admission.authenticate(self._access, token)
-        if not caller.has(Role.VIEWER):
-            raise web.HTTPUnauthorized(text="That token is a sandbox's.\n")
         await socket.prepare(request)
 
         async def send(frame: Data) -> None:
@@ -69,6 +67,11 @@ class ChannelDoor:
             finally:
                 room.release()
 
+        async def close_on_lapse() -> None:
+            reason = (await self._access.lapse(token)).message
+            await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=reason.encode())
+
+        methods.background.start(close_on_lapse())
         self.shared.clients += 1
         try:
             await send(await methods.greeting())

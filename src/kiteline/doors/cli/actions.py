@@ -146,7 +146,7 @@ async def complete(invocation: Invocation, method: Handler, arguments: Arguments
     hello, takes = invocation.terminal.hello, declaration(method).params.__struct_fields__
     params = dict(arguments)
     folder = os.path.join(hello.folder, os.path.expanduser(params.pop("cwd", "")))
-    if "cwd" in takes:
+    if "cwd" in takes and ("cwd" in arguments or not hello.is_remote):
         params["cwd" if "cwd" in arguments else "default_cwd"] = folder
     if "conversation_key" in takes and "conversation_key" not in params:
         params["conversation_key"] = default_key(folder)

@@ -10,7 +10,17 @@ from typing import NoReturn, get_args
 import click
 
 from kiteline.agents.catalog import Catalog
-from kiteline.doors.cli import actions, completion, manager, mcp, options, reviewing, stdio, views
+from kiteline.doors.cli import (
+    actions,
+    administration,
+    completion,
+    manager,
+    mcp,
+    options,
+    reviewing,
+    stdio,
+    views,
+)
 from kiteline.doors.cli.actions import Arguments, showing
 from kiteline.doors.cli.building import Answered, Parsed, command, group, version
 from kiteline.doors.cli.invocation import Invocation
@@ -170,8 +180,11 @@ _SUGGESTIONS: dict[str, completion.Source] = {
 }
 
 
-async def _misplaced_serve(*_: object) -> NoReturn:
-    raise click.UsageError("`serve` has to come first: kiteline serve")
+def _in_the_relay(name: str, description: str) -> click.Command:
+    async def misplaced(*_: object) -> NoReturn:
+        raise click.UsageError(f"`{name}` has to come first: kiteline {name}")
+
+    return command(name, description, misplaced)
 
 
 @functools.cache
@@ -225,11 +238,10 @@ def _root(spoken: Language) -> click.Group:
         _agents(),
         command("status", Lifecycle.status, showing(Lifecycle.status, views.status)),
         command("doctor", Doctor.doctor, actions.doctor),
-        command(
-            "serve",
-            "Run the hub in the foreground, in place of a background one.",
-            _misplaced_serve,
-        ),
+        _in_the_relay("serve", "Run the hub in the foreground, in place of a background one."),
+        _in_the_relay("login", "Send every command to a remote hub from now on."),
+        _in_the_relay("logout", "Go back to your own hub."),
+        *administration.commands(),
         command("stop", Lifecycle.stop, showing(Lifecycle.stop, views.stopped)),
         command("restart", Lifecycle.restart, showing(Lifecycle.restart, lambda _: "Restarted.\n")),
         command(

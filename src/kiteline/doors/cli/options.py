@@ -42,6 +42,8 @@ def options_of(method: Handler, *, without: Collection[str] = ()) -> list[click.
         if isinstance(kind, mi.Metadata) and field.name not in (*without, "env"):
             flags = _FLAGS.get(field.name, (f"--{field.name.replace('_', '-')}",))
             settings = {"metavar": _METAVARS.get(field.name), **_settings(kind.type)}
+            if field.required and field.name in ("name", "role"):
+                settings["required"] = True
             description = (kind.extra_json_schema or {})["description"]
             options.append(click.Option([field.name, *flags], help=description, **settings))
     return options
@@ -53,6 +55,8 @@ def _settings(kind: mi.Type) -> dict[str, Any]:
             return {"is_flag": True}
         case mi.IntType():
             return {"type": int}
+        case mi.FloatType():
+            return {"type": float}
         case mi.LiteralType(values=values):
             return {"type": click.Choice(values, case_sensitive=False)}
         case mi.ListType():

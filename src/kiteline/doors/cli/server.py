@@ -3,17 +3,21 @@
 import asyncio
 import logging
 import os
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any, Literal
 
 import click
+from aiohttp import web
 
-from kiteline import home, wire
+from kiteline import home, ignition, tunnel, wire
 from kiteline.access.tokens import Access
+from kiteline.doors import admission
 from kiteline.doors.cli import building, commands, text
 from kiteline.doors.cli.invocation import ExitStatus, Invocation
-from kiteline.doors.cli.terminal import Terminal, parse_build
+from kiteline.doors.cli.terminal import Hello, Terminal, parse_build
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.background import Background
 from kiteline.kernel.errors import Code, KitelineError
@@ -23,6 +27,8 @@ from kiteline.mcp.profile import Profile
 from kiteline.system.lifecycle import Exit, Lifecycle
 
 log = logging.getLogger(__name__)
+
+Source = Literal["local", "sandbox", "remote"]
 
 _BUILD = parse_build(home.build())
 _STATUSES = {Code.BAD_PARAMS: ExitStatus.USAGE, Code.INPUT_REQUIRED: ExitStatus.WAITING}
@@ -40,14 +46,27 @@ class CommandDoor:
 
     async def open(self) -> None:
         def accept(
-            from_sandbox: bool, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+            source: Source, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
         ) -> None:
-            self._connections.start(self._serve(reader, writer, from_sandbox))
+            self._connections.start(self._serve(reader, writer, source))
 
+        sockets: dict[Source, str] = {"sandbox": home.WORKER_SOCKET, "local": home.COMMAND_SOCKET}
         self._listeners = [
-            await asyncio.start_unix_server(partial(accept, from_sandbox), path, backlog=1024)
-            for from_sandbox, path in ((True, home.WORKER_SOCKET), (False, home.COMMAND_SOCKET))
+            await asyncio.start_unix_server(partial(accept, source), path, backlog=1024)
+            for source, path in sockets.items()
         ]
+
+    async def serve_remote(self, request: web.Request) -> web.StreamResponse:
+        """The command of someone who has run `kiteline login`."""
+        await admission.authenticate(self._access, admission.token_of(request))
+        web_socket = web.WebSocketResponse(compress=False)
+        await web_socket.prepare(request)
+        inner, outer = socket.socketpair()
+        self._connections.start(
+            self._serve(*await asyncio.open_unix_connection(sock=inner), "remote")
+        )
+        await self._connections.start(tunnel.bridge(web_socket, outer))
+        return web_socket
 
     def stop_listening(self) -> None:
         for listener in self._listeners:
@@ -66,7 +85,7 @@ class CommandDoor:
             finish()
 
     async def _serve(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, from_sandbox: bool
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, source: Source
     ) -> None:
         try:
             terminal = await Terminal.greet(reader, writer)
@@ -74,12 +93,16 @@ class CommandDoor:
             writer.close()  # a probe
             return
         self._terminals.add(terminal)
-        working = asyncio.create_task(self._carry_out(terminal, from_sandbox))
+        working = asyncio.create_task(self._carry_out(terminal, source))
         listening = asyncio.create_task(terminal.listen())
-        await asyncio.wait([working, listening], return_when=asyncio.FIRST_COMPLETED)
-        working.cancel()
-        listening.cancel()
-        status, _ = await asyncio.gather(working, listening, return_exceptions=True)
+        lapsing = asyncio.create_task(self._access.lapse(terminal.hello.token))
+        tasks: list[asyncio.Task[Any]] = [working, listening, lapsing]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()
+        status, _, lapse = await asyncio.gather(*tasks, return_exceptions=True)
+        if isinstance(lapse, KitelineError) and isinstance(status, BaseException):
+            status = _report(terminal, commands.CommandLine(terminal.hello.arguments, {}), lapse)
         self._terminals.discard(terminal)
 
         def finish() -> None:
@@ -91,20 +114,22 @@ class CommandDoor:
             writer.close()
 
         # So that when `stop` returns the hub has stopped, and a command sent again finds a new one.
-        if self._lifecycle.exit.done():
+        if self._lifecycle.exit.done() and (source != "remote" or status is None):
             self._last_words.append(finish)
         else:
             finish()
 
-    async def _carry_out(self, terminal: Terminal, from_sandbox: bool) -> ExitStatus | None:
+    async def _carry_out(self, terminal: Terminal, source: Source) -> ExitStatus | None:
         """None if the command has to go to the next hub."""
-        if from_sandbox:
-            terminal.hello = terminal.hello._replace(env={})
-        hello = terminal.hello
+        hello = terminal.hello = _as_heeded(terminal.hello, source)
         line = commands.CommandLine(hello.arguments, hello.env)
         try:
             caller = await self._access.authenticate(hello.token)
-            if from_sandbox and (caller.role is not Role.AGENT or line.profile != Profile()):
+            if source == "remote" and caller.role is Role.AGENT:
+                raise KitelineError(
+                    Code.UNAUTHORIZED, "That token is a sandbox's.", "Use a person's."
+                )
+            if source == "sandbox" and (caller.role is not Role.AGENT or line.profile != Profile()):
                 message = "In a sandbox there is only `kiteline mcp`, with the sandbox's token."
                 raise KitelineError(Code.FORBIDDEN, message, "See `kiteline mcp tools list`.")
             if hello.build > _BUILD and caller.has(Role.ADMIN):
@@ -135,6 +160,15 @@ class CommandDoor:
             message = f"The hub failed: {str(error).partition(chr(10))[0] or type(error).__name__}."
             failure = KitelineError(Code.INTERNAL, message, f"See {os.path.abspath(home.LOG)}.")
         return _report(terminal, line, failure)
+
+
+def _as_heeded(hello: Hello, source: Source) -> Hello:
+    """Another machine's build, interpreter and paths mean nothing here, nor do a sandbox's."""
+    if source == "local":
+        return hello
+    own = {name: value for name, value in hello.env.items() if name.startswith(wire.SENT_AFAR)}
+    env = ignition.inherited_environment() | own if source == "remote" else {}
+    return hello._replace(build=(), started_hub=False, env=env, is_remote=source == "remote")
 
 
 def _report(terminal: Terminal, line: commands.CommandLine, failure: KitelineError) -> ExitStatus:

@@ -29,6 +29,7 @@ class Hello(NamedTuple):
     arguments: list[str]
     env: dict[str, str]
     is_utf8: bool  # Else some of the arguments have been garbled.
+    is_remote: bool = False  # Its folder is on another machine.
 
 
 def parse_build(build: str) -> tuple[int, ...]:

@@ -34,6 +34,7 @@ def status(hub: Status) -> str:
     return text.table(
         [
             ("hub", f"{hub.url}, pid {hub.pid}, up {text.duration(now() - hub.started_at)}"),
+            *([("remote", hub.remote_url)] if hub.remote_url else []),
             ("version", hub.version),
             ("state", hub.home),
             ("turns", f"{hub.running} running, {hub.queued} queued"),

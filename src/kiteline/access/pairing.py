@@ -1,0 +1,101 @@
+"""Pairing: six digits, good once and for minutes, that a new client trades for a token.
+
+Every wrong guess counts against every open code, whoever makes it. So in its life a code faces at
+most five guesses in a million.
+"""
+
+import secrets
+from typing import Annotated
+
+import sqlalchemy as sa
+from msgspec import Meta
+
+from kiteline.access import tokens
+from kiteline.access.audit import Audit
+from kiteline.access.tokens import Days, Name, PersonRole
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.operations import operation
+from kiteline.kernel.roles import Caller, Role
+from kiteline.kernel.shapes import Shape, now
+from kiteline.store.database import Store, Transaction, metadata
+
+MAX_GUESSES = 5
+MAX_OPEN = 10
+
+codes = sa.Table(
+    "pairing_codes",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("token_days", sa.Float, nullable=False),
+    sa.Column("expires_at", sa.BigInteger, nullable=False),
+    sa.Column("guesses", sa.Integer, nullable=False),
+)
+
+
+class PairingCode(Shape, frozen=True):
+    code: str
+    name: str
+    role: str
+    expires_at: int
+
+
+class Pairing:
+    def __init__(self, store: Store, audit: Audit) -> None:
+        self._store = store
+        self._audit = audit
+
+    @operation("token.pair", Role.ADMIN, audited=False)  # It notes the name that it chose.
+    async def pair(
+        self,
+        caller: Caller,
+        *,
+        role: PersonRole,
+        name: Name | None = None,
+        days: Days = 90,
+        seconds: Annotated[int, Meta(ge=1, le=3600, description="How long the code lasts.")] = 300,
+    ) -> PairingCode:
+        """Make a code that one client can trade for a token."""
+        holder = tokens.check_name(name or f"{role}-{secrets.token_hex(3)}")
+
+        def add(tx: Transaction) -> PairingCode:
+            _sweep(tx)
+            taken = {row.digest for row in tx.find_all(codes)}
+            if len(taken) >= MAX_OPEN:
+                message = f"{MAX_OPEN} pairing codes are open already."
+                raise KitelineError(Code.LIMIT, message, "Use one, or wait until one expires.")
+            while tokens.digest(code := f"{secrets.randbelow(10**6):06}") in taken:
+                pass
+            ends = now() + 1000 * seconds
+            terms = {"name": holder, "role": role, "token_days": days, "expires_at": ends}
+            tx.insert(codes, digest=tokens.digest(code), guesses=0, **terms)
+            return PairingCode(code, holder, role, ends)
+
+        made = await self._store.write(add)
+        self._audit.witness(caller, "token.pair", "ok", {"name": holder, "role": role})
+        return made
+
+    async def redeem(self, code: str) -> str:
+        def trade(tx: Transaction) -> str | None:
+            _sweep(tx)
+            row = tx.find(codes, digest=tokens.digest("".join(filter(str.isalnum, code))))
+            if row is None:
+                tx.execute(codes.update().values(guesses=codes.c.guesses + 1))
+                return None
+            tx.delete(codes, digest=row.digest)
+            return tokens.issue(tx, Caller(row.name, Role(row.role)), days=row.token_days)
+
+        if token := await self._store.write(trade):
+            return token
+        raise KitelineError(
+            Code.UNAUTHORIZED,
+            "That pairing code is wrong, used or expired.",
+            f"Get another with `kiteline pair`. {MAX_GUESSES} wrong ones cancel every open code.",
+        )
+
+
+def _sweep(tx: Transaction) -> None:
+    tx.execute(
+        codes.delete().where((codes.c.expires_at <= now()) | (codes.c.guesses >= MAX_GUESSES))
+    )

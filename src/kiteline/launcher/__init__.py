@@ -1,0 +1,1 @@
+"""Modules: their manifests, their processes, and the methods that they register."""
