@@ -131,6 +131,15 @@ def test_giving_up_reaches_the_callee(kiteline, rpc, install, how):
     eventually(lambda: mark.read_text() == "cancelled")
 
 
+def test_each_call_of_a_connection_has_its_own_time_out(rpc):
+    client, never = rpc(), {"events": ["never"], "wait": True}
+    for timeout in (86_400_000, 900, 1, 300):
+        client.send("events.read", never, id=timeout, timeoutMs=timeout)
+    assert {client.next()["id"] for _ in range(3)} == {1, 300, 900}
+    client.send("$/cancel_request", {"requestId": 86_400_000})
+    assert client.next()["error"]["code"] == -32800
+
+
 def test_limits_are_refusals(kiteline, rpc):
     client = rpc()
     assert (

@@ -93,7 +93,8 @@ class Calls:
             if not task.cancelled():
                 self._finish(call, *_outcome(task, frame.method))
 
-        call = Call(frame, send, frame.timeout_ms or (math.inf if frame.id else NOTIFICATION_MS))
+        longest = math.inf if frame.id else NOTIFICATION_MS
+        call = Call(frame, send, min(frame.timeout_ms or longest, longest))
         task = asyncio.ensure_future(work)
         task.add_done_callback(done)
         call.abandon = task.cancel

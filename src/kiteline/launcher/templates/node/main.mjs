@@ -37,7 +37,11 @@ function connect() {
       }
     }
   };
-  socket.onclose = ({ code, reason }) => (code === REPLACED ? console.error(reason) : setTimeout(connect, 1000));
+  socket.onerror = socket.onclose = ({ code, reason }) => {
+    socket.onerror = socket.onclose = null;
+    if (code === REPLACED) console.error(reason);
+    else setTimeout(connect, 1000);
+  };
 }
 
 connect();
