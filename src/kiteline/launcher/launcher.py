@@ -210,7 +210,7 @@ class Launcher:
 
     def _start(self, name: str) -> list[Supervised]:
         """Returns it and its dependencies, in their order."""
-        stated = {each: self._load(each) for each in manifest.in_order(name, self._load)}
+        stated = manifest.in_order(name, self._load)
         for each, its in stated.items():
             if not (module := self._module(each)).is_active:
                 needs = [self._module(need) for need in its.depends_on]

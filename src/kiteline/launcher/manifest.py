@@ -70,16 +70,17 @@ def load(name: str) -> Manifest:
         raise KitelineError(Code.BAD_CONFIG, f"{file} cannot be used: {error}.", remedy) from None
 
 
-def in_order(name: str, manifest_of: Callable[[str], Manifest]) -> list[str]:
+def in_order(name: str, manifest_of: Callable[[str], Manifest]) -> dict[str, Manifest]:
     """It and all that it depends on, each after its own dependencies."""
-    graph: dict[str, list[str]] = {}
+    found: dict[str, Manifest] = {}
     pending = [name]
     for module in pending:
-        if module not in graph:
-            graph[module] = manifest_of(module).depends_on
-            pending += graph[module]
+        if module not in found:
+            found[module] = manifest_of(module)
+            pending += found[module].depends_on
+    graph = {module: stated.depends_on for module, stated in found.items()}
     try:
-        return list(graphlib.TopologicalSorter(graph).static_order())
+        return {each: found[each] for each in graphlib.TopologicalSorter(graph).static_order()}
     except graphlib.CycleError as error:
         message = f"These depend on each other: {' → '.join(reversed(error.args[1]))}."
         raise KitelineError(Code.BAD_CONFIG, message, "Correct their depends_on.") from None
