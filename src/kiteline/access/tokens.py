@@ -107,6 +107,13 @@ class Access:
         row = await self._valid(token)
         return Caller(row.name, Role(row.role))
 
+    async def authenticate_outsider(self, token: str) -> Caller:
+        """A sandbox's token is good only on the sandbox's own way out."""
+        caller = await self.authenticate(token)
+        if caller.role is Role.AGENT:
+            raise KitelineError(Code.UNAUTHORIZED, "That token is a sandbox's.", "Use a person's.")
+        return caller
+
     async def lapse(self, token: str) -> KitelineError:
         """Returns when the token no longer holds, with the reason. For a line that stays open."""
         while True:

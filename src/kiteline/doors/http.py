@@ -8,13 +8,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from kiteline.config import Remote
-from kiteline.doors.admission import refuse_foreigners
+from kiteline.doors.admission import refuse_foreigners, refuse_strangers
 from kiteline.doors.channel.door import ChannelDoor
 from kiteline.doors.channel.frames import VERSION
 from kiteline.doors.cli.server import CommandDoor
 from kiteline.doors.mcp import McpDoor
 from kiteline.doors.metrics import MetricsDoor
-from kiteline.doors.remote import refuse_strangers
 from kiteline.doors.rpc.door import RpcDoor
 from kiteline.kernel.errors import Code, KitelineError
 
@@ -49,7 +48,7 @@ def local(doors: Doors, channel: ChannelDoor, started_at: int) -> web.Applicatio
         facts = {"ok": True, "protocol": VERSION, "pid": os.getpid(), "startedAt": started_at}
         return web.json_response(facts | {"clients": channel.shared.clients})
 
-    app = _application(doors, refuse_foreigners, health)
+    app = _application(doors, refuse_foreigners(), health)
     app.router.add_route("*", "/", channel.serve)
     return app
 

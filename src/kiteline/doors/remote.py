@@ -5,9 +5,6 @@ import socket
 import ssl
 from dataclasses import dataclass
 
-from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
-
 from kiteline.config import Remote
 from kiteline.kernel.errors import Code, KitelineError
 
@@ -30,24 +27,6 @@ def listen(remote: Remote) -> Listener:
         raise KitelineError(Code.BAD_CONFIG, message, "Correct [remote] in config.toml.") from None
     suffix = f":{bound.getsockname()[1]}" if tls else ""  # A proxy has its own port.
     return Listener(bound, tls, f"https://{remote.hosts[0]}{suffix}")
-
-
-def refuse_strangers(remote: Remote) -> Middleware:
-    hosts = {host.lower().strip("[]") for host in remote.hosts}
-    origins = {origin.lower().rstrip("/") for origin in remote.origins}
-
-    @web.middleware
-    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            is_own_host = request.url.host in hosts
-        except ValueError:
-            is_own_host = False
-        origin = request.headers.get("Origin")
-        if not is_own_host or origin not in (None, f"https://{request.host}", *origins):
-            raise web.HTTPForbidden(text="This hub does not answer for that host or origin.\n")
-        return await handler(request)
-
-    return check
 
 
 def _tls(remote: Remote) -> ssl.SSLContext | None:

@@ -124,11 +124,10 @@ class CommandDoor:
         hello = terminal.hello = _as_heeded(terminal.hello, source)
         line = commands.CommandLine(hello.arguments, hello.env)
         try:
-            caller = await self._access.authenticate(hello.token)
-            if source == "remote" and caller.role is Role.AGENT:
-                raise KitelineError(
-                    Code.UNAUTHORIZED, "That token is a sandbox's.", "Use a person's."
-                )
+            if source == "remote":
+                caller = await self._access.authenticate_outsider(hello.token)
+            else:
+                caller = await self._access.authenticate(hello.token)
             if source == "sandbox" and (caller.role is not Role.AGENT or line.profile != Profile()):
                 message = "In a sandbox there is only `kiteline mcp`, with the sandbox's token."
                 raise KitelineError(Code.FORBIDDEN, message, "See `kiteline mcp tools list`.")

@@ -122,11 +122,7 @@ class Session:
                 raise KitelineError(Code.UNAUTHORIZED, message, "Use a pairing code or a token.")
             is_token = method == "kite_token"
             held = token.strip() if is_token else await self._hub.pairing.redeem(str(code).zfill(6))
-            person = await self._hub.access.authenticate(held)
-            if person.role is Role.AGENT:
-                message = "That token is a sandbox's."
-                raise KitelineError(Code.UNAUTHORIZED, message, "Use a person's.")
-            return person, held
+            return await self._hub.access.authenticate_outsider(held), held
 
         person, held = await self._enter("auth.verify", method, identify)
         self._background.start(self._close_on_lapse(held))
