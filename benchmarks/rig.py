@@ -79,7 +79,8 @@ class Rig:
 
 
 def row(work, figure, beside, bar, met):
-    print(f"| {work} | {figure} | {beside} | {bar} | {'met' if met else 'MISSED'} |", flush=True)
+    verdict = {True: "met", False: "MISSED", None: ""}[met]
+    print(f"| {work} | {figure} | {beside} | {bar} | {verdict} |", flush=True)
 
 
 def ratio_row(work, time_ms, peer, peer_ms, limit, *, also=""):

@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from tests.support import rpc_client
 from tests.support.bench import Bench, git
+from tests.support.certificates import Authority
 from tests.support.channel_client import Client, dial
 from tests.support.mcp_server import STANDARD, Logic, Server
 from tests.support.model import Model
@@ -28,6 +29,11 @@ def model():
     server = Model()
     yield server
     server.close()
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """`config.toml`. It is read again whenever it changes, so an edit needs no restart."""
 
+import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,8 +9,11 @@ import msgspec
 from msgspec import Meta
 
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.files import replace_file
+from kiteline.kernel.hosts import Rule
 
-SandboxKind = Literal["bubblewrap", "none"]
+Engine = Literal["podman", "docker"]
+SandboxKind = Literal["bubblewrap", "podman", "docker", "none"]
 ProviderName = Literal["anthropic", "openai", "gemini", "deepseek", "moonshot"]
 GrantKind = Literal["write", "edit", "bash", "fetch", "tools"]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -25,6 +29,25 @@ class AgentConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     provider: ProviderName | None = None
     model: str | None = None
     enforces: list[GrantKind] | None = None
+    hosts: list[str] = []
+    image: str | None = None
+
+    def __post_init__(self) -> None:
+        _rules(self.hosts)
+
+
+class Containers(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    image: str = "localhost/kiteline"
+    command: Annotated[list[str], Meta(min_length=1)] | None = None  # in place of the engine's name
+    options: list[str] = []  # more for its `run`
+
+
+class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """For each sandbox."""
+
+    memory_gb: Annotated[float, Meta(ge=0.05, le=1e6)] | None = None
+    cpus: Annotated[float, Meta(ge=0.01, le=1e4)] | None = None
+    processes: Annotated[int, Meta(ge=16, le=1 << 22)] = 4096
 
 
 class Remote(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,17 +67,39 @@ class Remote(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     default_agent: str | None = None
-    sandbox: SandboxKind = "bubblewrap"
+    sandbox: SandboxKind = "docker" if sys.platform == "darwin" else "bubblewrap"
     private_view: Literal["overlay", "copy"] = "overlay"
     workspace_roots: list[AbsolutePath] = msgspec.field(default_factory=lambda: ["/"])
     mounts: list[AbsolutePath] = []
+    mount_roots: list[AbsolutePath] = []
+    hosts: list[str] = []
     max_parallel: Annotated[int, Meta(ge=1)] = 8
     interaction_timeout_seconds: Positive = 600
     idle_timeout_seconds: Positive = 600
     silence_timeout_seconds: Positive = 1800
     event_retention_days: Positive = 30
     agents: dict[str, AgentConfig] = {}
+    containers: Containers = Containers()
+    limits: Limits = Limits()
     remote: Remote | None = None
+
+    def __post_init__(self) -> None:
+        _rules(self.hosts)
+
+    @property
+    def engine(self) -> Engine | None:
+        return engine_of(self.sandbox)
+
+    def hosts_of(self, agent: str) -> list[Rule]:
+        return _rules(self.hosts + self.agents.get(agent, AgentConfig()).hosts)
+
+
+def engine_of(kind: SandboxKind) -> Engine | None:
+    return None if kind == "bubblewrap" or kind == "none" else kind
+
+
+def _rules(texts: list[str]) -> list[Rule]:
+    return list(map(Rule.parse, texts))
 
 
 class ConfigFile:
@@ -83,13 +128,27 @@ class ConfigFile:
         except KitelineError:
             return self._config
 
+    def add_host(self, host: str) -> None:
+        """The rest of the file stays as its author wrote it."""
+        import tomlkit
+
+        if host not in self.load().hosts:
+            document = tomlkit.parse(self._source.decode("utf-8-sig"))
+            document.setdefault("hosts", tomlkit.array()).append(host)
+            replace_file(self.path.resolve(), tomlkit.dumps(document).encode())
+
 
 def _remedy(error: Exception) -> str:
     if isinstance(error, UnicodeError):
         return "Save it as UTF-8."
     if "unknown field" in str(error):
-        sections = {"$.agents": AgentConfig, "$.remote": Remote, "": Config}
-        section: Any = next(kind for place, kind in sections.items() if place in str(error))
+        sections: dict[str, Any] = {
+            "$.agents": AgentConfig,
+            "$.containers": Containers,
+            "$.limits": Limits,
+        }
+        sections |= {"$.remote": Remote, "": Config}
+        section = next(kind for place, kind in sections.items() if place in str(error))
         return f"The settings there are: {', '.join(section.__struct_fields__)}."
     if "$.remote.listen" in str(error):
         return 'Write it like "0.0.0.0:8443".'

@@ -18,6 +18,7 @@ SECRET_KEY = "secret.key"
 COMMAND_SOCKET = "command.sock"
 WORKER_SOCKET = "worker.sock"
 GATEWAY_SOCKET = "gateway.sock"
+PROXY_SOCKET = "proxy.sock"
 HUB_LOCK = "hub.lock"
 START_LOCK = "start.lock"
 AGENTS = "agents"
@@ -32,6 +33,8 @@ MODULES = "modules"
 MCP = "mcp"
 LAUNCHERS = "launchers"
 RUNNERS = "runners"
+TRUST = "trust"
+AGENT_LOGINS = "logins"
 
 WAY_OUT = "KITELINE_SOCKET"  # a variable that the command has only in a sandbox
 

@@ -28,7 +28,9 @@ from kiteline.access.audit import Audit
 from kiteline.access.pairing import Pairing
 from kiteline.access.tokens import OWNER, Access
 from kiteline.agents.catalog import Catalog
+from kiteline.agents.logins import Logins
 from kiteline.agents.planning import Planner
+from kiteline.agents.trials import Trials
 from kiteline.config import ConfigFile
 from kiteline.doors import http, remote
 from kiteline.doors.channel.door import ChannelDoor
@@ -37,13 +39,17 @@ from kiteline.doors.mcp import McpDoor
 from kiteline.doors.metrics import MetricsDoor
 from kiteline.doors.rpc.door import RpcDoor
 from kiteline.doors.rpc.session import Services
+from kiteline.egress.authority import Authority
 from kiteline.egress.gateway import Gateway
+from kiteline.egress.keyring import Keyring
+from kiteline.egress.proxy import Proxy
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.background import Background
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.events import Journal
 from kiteline.kernel.feed import Feed
 from kiteline.kernel.operations import Kernel
+from kiteline.kernel.redaction import Redactor
 from kiteline.launcher.launcher import Launcher
 from kiteline.mcp.browsing import Browsing
 from kiteline.mcp.calling import Calling
@@ -63,6 +69,7 @@ from kiteline.tasks import retention
 from kiteline.tasks.control import Control
 from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.model_use import ModelUse
+from kiteline.tasks.net_use import NetUse
 from kiteline.tasks.opening import Opening
 from kiteline.tasks.post import Post
 from kiteline.tasks.records import Recorder
@@ -78,7 +85,9 @@ _IDLE_SOCKET_SECONDS = 30
 
 
 class Hub:
-    def __init__(self, store: Store, port: socket.socket, *, foreground: bool) -> None:
+    def __init__(
+        self, store: Store, port: socket.socket, redactor: Redactor, *, foreground: bool
+    ) -> None:
         self._store = store
         self._port = port
         self._config = config = ConfigFile(Path(home.CONFIG).absolute())
@@ -86,10 +95,12 @@ class Hub:
         pairing = Pairing(store, audit)
         self._chores = Background()
 
-        journal, post = Journal(), Post()
+        journal, post = Journal(redactor), Post()
         recorder = Recorder(journal)
-        self._secrets = secrets = Secrets(store, Path(home.SECRET_KEY))
-        planner = Planner(secrets)
+        self._secrets = secrets = Secrets(store, Path(home.SECRET_KEY), redactor)
+        catalog, trials, authority = Catalog(config), Trials(config), Authority(store, secrets)
+        keyring = Keyring(store, secrets, catalog.proper_name)
+        planner = Planner(store, secrets, keyring, authority, trials)
         watching = Watching(store, journal)
         self._interactions = interactions = Interactions(store, config, recorder, post)
         self._supervisor = supervisor = Supervisor(store, config, recorder, post, interactions)
@@ -97,6 +108,8 @@ class Hub:
         self._gateway = Gateway(
             self._access, ModelUse(store, secrets, recorder, supervisor.dispatcher)
         )
+        net_use = NetUse(store, config, keyring, recorder, interactions)
+        self._proxy = Proxy(self._access, net_use, authority)
         url = f"http://127.0.0.1:{port.getsockname()[1]}"
         self.lifecycle = Lifecycle(store, url, foreground=foreground)
 
@@ -124,13 +137,16 @@ class Hub:
             self._access,
             self.lifecycle,
             interactions,
+            keyring,
+            trials,
+            Logins(config, trials, redactor),
             secrets,
             watching,
             self._review,
             Opening(store, config, planner, recorder),
-            Catalog(config),
+            catalog,
             Control(store, recorder, post, supervisor, watching),
-            Doctor(config, planner, secrets, self.lifecycle),
+            Doctor(config, planner, trials, secrets, self.lifecycle),
             Submission(
                 store, config, planner, recorder, supervisor.dispatcher, interactions, tool_use
             ),
@@ -139,6 +155,7 @@ class Hub:
 
     async def serve(self, on_ready: Callable[[str], None]) -> Exit:
         await self._access.ensure_owner_token(Path(home.OWNER_TOKEN))
+        await self._secrets.open()
         await self._secrets.remember(OWNER, env=dict(os.environ))  # as `serve` was given them
         channel = ChannelDoor(self.kernel, self._access, self._config, self._port.getsockname()[1])
         await channel.publish()
@@ -156,6 +173,7 @@ class Hub:
         await gateway.setup()
         await web.UnixSite(gateway, home.GATEWAY_SOCKET, backlog=1024).start()
         await self._interactions.adopt()
+        self._proxy.open()
         await self._review.adopt()
         await self._supervisor.adopt()
         self._launcher.open(self.lifecycle.url, self.lifecycle.remote_url)
@@ -214,7 +232,11 @@ async def _open_store() -> Store:
 
 
 async def _live(
-    manner: str, start_lock: int, outcome: int | None = None, connector: int | None = None
+    redactor: Redactor,
+    manner: str,
+    start_lock: int,
+    outcome: int | None = None,
+    connector: int | None = None,
 ) -> NoReturn:
     def ready(url: str) -> None:
         os.close(start_lock)
@@ -227,7 +249,7 @@ async def _live(
     tenure.take(foreground=foreground)
     port = http.bind(os.environ.get("KITELINE_PORT"))
     store = await _open_store()
-    hub = Hub(store, port, foreground=foreground)
+    hub = Hub(store, port, redactor, foreground=foreground)
     if connector is not None:
         hub.connector.adopt(connector)
     loop = asyncio.get_running_loop()
@@ -261,9 +283,9 @@ def main() -> None:
     # Each live conversation takes about ten descriptors.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
-    logs.configure()
+    logs.configure(redactor := Redactor())
     try:
-        uvloop.run(_live(manner, *(passed or [ignition.take_start_lock()])))
+        uvloop.run(_live(redactor, manner, *(passed or [ignition.take_start_lock()])))
     except KitelineError as error:
         failure = f"{error.message}\n{error.remedy}"
         if outcome is not None:

@@ -158,8 +158,12 @@ class Relay:
                 if self.remote and not self.remote.may(kind, path):
                     raise OSError("A remote hub may touch only the files that the command names")
                 data = _read(path) if kind == wire.READ_FILE else _write(path, *fields[1:])
+            elif kind == wire.RUN:
+                if self.remote:
+                    raise OSError("A remote hub may run nothing here")
+                data = b"%d" % _run(*fields)
             else:
-                data = self._read_keyboard(whole_line=kind == wire.READ_LINE)
+                data = self._read_keyboard(whole_line=kind == wire.READ_LINE, hidden=bool(fields))
         except OSError as error:
             return wire.frame(wire.REPLY, (error.strerror or str(error)).encode(), b"")
         return b"" if data is None else wire.frame(wire.REPLY, b"", data)
@@ -181,7 +185,7 @@ class Relay:
                 return False
         return True
 
-    def _read_keyboard(self, *, whole_line: bool) -> bytes | None:
+    def _read_keyboard(self, *, whole_line: bool, hidden: bool) -> bytes | None:
         """What was typed, or None if the hub spoke first."""
         import select
         import termios
@@ -189,7 +193,10 @@ class Relay:
 
         settings = termios.tcgetattr(0)
         try:
-            if not whole_line:
+            if hidden:
+                unechoed = [*settings[:3], settings[3] & ~termios.ECHO, *settings[4:]]
+                termios.tcsetattr(0, termios.TCSADRAIN, unechoed)
+            elif not whole_line:
                 # This also drops what was typed ahead, which must never answer an approval.
                 tty.setcbreak(0)
                 _signal.signal(_signal.SIGCONT, lambda *_: tty.setcbreak(0))  # after Ctrl-Z
@@ -226,6 +233,18 @@ def _write(path: str, data: bytes | None = None, is_program: bytes = b"") -> byt
     if is_program:
         os.chmod(path, 0o755)
     return b""
+
+
+def _run(folder: bytes, command: bytes, variables: bytes) -> int:
+    """Ctrl-C is for the program. Its output is no result, so it goes to standard error."""
+    import subprocess
+
+    env = dict(variable.split(b"=", 1) for variable in variables.split(b"\0"))
+    ours = _signal.signal(_signal.SIGINT, lambda *_: None)
+    try:
+        return subprocess.call(command.split(b"\0"), cwd=folder, env=env, stdout=2)
+    finally:
+        _signal.signal(_signal.SIGINT, ours)
 
 
 def _browse(url: str) -> None:

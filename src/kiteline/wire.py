@@ -15,11 +15,12 @@ EXIT = 12  # status
 READ_FILE = 13  # path, or - for standard input
 WRITE_FILE = 14  # path, data, "x" for a program; with only a path, the file is removed
 READ_KEY = 15
-READ_LINE = 16
+READ_LINE = 16  # with any field, what is typed is not shown
 STOP_READING = 17
 RECONNECT = 18  # nothing was done: the hub is restarting as the command's newer build
 STREAM_STDIN = 19
 BROWSE = 20  # a URL, for the browser if there is one
+RUN = 21  # folder, arguments, variables: a program, in the terminal; the reply is its status
 
 HEADER_SIZE = 5
 MAX_FILE = 8 << 20

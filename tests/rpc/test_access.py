@@ -19,6 +19,7 @@ SENSITIVE = (
     *("token.", "audit.", "keys.", "hub.stop", "hub.restart", "hub.doctor", "agents.install"),
     *("mcp.add", "mcp.import", "mcp.remove", "mcp.configure", "mcp.log"),
     *("launcher.st", "launcher.restart", "launcher.new", "worker.freeze"),
+    *("secrets.", "sandbox.", "agents.begin_login", "agents.finish_login", "agents.logout"),
 )
 OF_THE_CONNECTION = ("auth.", "meta.", "module.", "events.subscribe", "events.unsubscribe")
 FOR_SANDBOXES = {

@@ -26,6 +26,7 @@ BROWSER = f"{sys.executable} -c 'import sys, urllib.request as r; r.urlopen(sys.
 
 def git(folder, *arguments, stdin=None):
     identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+    identity += ("-c", "safe.directory=*")
     command = ["git", *identity, *arguments]
     return subprocess.check_output(
         command, cwd=folder, input=stdin, text=True, errors="surrogateescape"
@@ -52,6 +53,15 @@ def tree(folder):
 def steps(*script):
     """A prompt for the puppet."""
     return json.dumps(script)
+
+
+def succeeding(kiteline, *commands, options=()):
+    """Those of the commands that succeed in a sandbox."""
+    script = "\n".join(
+        f"({command}) >/dev/null 2>&1 && echo ok{n}" for n, command in enumerate(commands)
+    )
+    said = kiteline.shell(f"{script}\ntrue", *options).stdout.split()
+    return [command for n, command in enumerate(commands) if f"ok{n}" in said]
 
 
 def eventually(condition, seconds=60):
@@ -92,17 +102,21 @@ class Bench:
         self.workspace = self.home / "project"
         self.workspace.mkdir(parents=True)
         self.env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "KITELINE_PORT": "0"}
+        self.always = "", ""  # in every configuration: at its top, and among its tables
+        self.before_each = lambda: None
         self._children = []
 
     def configure(self, settings="", *, puppet=()):
         command = [sys.executable, "-I", "-S", str(PUPPET), *puppet]
         self.state.mkdir(exist_ok=True)
+        settings = f"{self.always[0]}{settings}\n{self.always[1]}"
         (self.state / "config.toml").write_text(
             f'default_agent = "puppet"\n{settings}\n[agents.puppet]\n'
             f"command = {json.dumps(command)}\nmounts = {json.dumps([str(PUPPET)])}\n"
         )
 
     def start(self, *arguments, cwd=None, env=None, **options):
+        self.before_each()
         streams = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,

@@ -304,20 +304,22 @@ class Responses:
     path, key_header, required = "/v1/responses", "authorization", ("model", "input")
 
     def events(self, step):
-        response = {"id": new_id("resp")}
+        response = {"id": new_id("resp"), "created_at": 1, "model": "scripted"}
         yield {"type": "response.created", "response": response}
+        added = {"type": "response.output_item.added", "output_index": 0}
         if isinstance(step, Say):
             item = {"type": "message", "id": new_id("msg"), "role": "assistant", "content": []}
-            yield {"type": "response.output_item.added", "item": item}
-            yield from halves(
-                step, lambda text: {"type": "response.output_text.delta", "delta": text}
-            )
+            yield added | {"item": item}
+            delta = {"type": "response.output_text.delta", "item_id": item["id"]}
+            yield from halves(step, lambda text: delta | {"delta": text})
             item = item | {"content": [{"type": "output_text", "text": step.text}]}
         else:
-            item = {"type": "function_call", "call_id": new_id("call"), "name": step.name}
-            item["arguments"] = json.dumps(step.arguments)
+            item = {"type": "function_call", "id": new_id("fc"), "call_id": new_id("call")}
+            item |= {"name": step.name, "arguments": json.dumps(step.arguments)}
             item |= {"namespace": step.namespace} if step.namespace else {}
-        yield {"type": "response.output_item.done", "item": item}
+            yield added | {"item": item}
+            item = item | {"status": "completed"}
+        yield {"type": "response.output_item.done", "output_index": 0, "item": item}
         usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
         usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
         yield {"type": "response.completed", "response": response | {"usage": usage}}

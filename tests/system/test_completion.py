@@ -22,7 +22,7 @@ def test_commands_options_and_what_only_the_hub_knows(serve, kiteline):
         "st": ["status", "steer", "stop"],
         "comp": ["completion"],
         "run --help --sco": ["--scope"],
-        "run --sandbox ": ["bubblewrap", "none"],
+        "run --sandbox ": ["bubblewrap", "docker", "none", "podman"],
         "run --agent pu": ["puppet"],
         "run --mcp ": ["walls"],
         "report -c ": ["first"],

@@ -51,4 +51,4 @@ def test_a_survey_finds_what_appeared_since_the_last(tmp_path):
 def test_a_sandbox_that_does_not_work_names_the_fix(stderr, fix):
     remedy = bubblewrap.explain(stderr).remedy
     assert fix in remedy
-    assert "--sandbox none" in remedy
+    assert "podman" in remedy

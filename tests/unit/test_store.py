@@ -9,6 +9,7 @@ import kiteline.hub  # noqa: F401  # for every feature's tables
 from kiteline.access import tokens
 from kiteline.kernel import events
 from kiteline.kernel.feed import Feed
+from kiteline.kernel.redaction import Redactor
 from kiteline.store import schema
 from kiteline.store.database import Store, metadata
 
@@ -53,7 +54,7 @@ def test_the_tokens_and_events_of_the_first_format_are_kept(with_store):
         await store.write(first_format)
         await store.write(schema.upgrade)
         caller = await tokens.Access(store).authenticate("kt_old")
-        digest = await Feed(store, events.Journal()).read(caller, events=("*",), since=0)
+        digest = await Feed(store, events.Journal(Redactor())).read(caller, events=("*",), since=0)
         assert [(news.seq, news.event) for news in digest.events] == [(7, "conversation.turn_end")]
 
     with_store(scenario)
@@ -72,7 +73,7 @@ def test_a_later_format_is_refused(with_store):
 
 
 def test_a_failed_change_takes_nothing_else_in_its_commit_with_it(with_store):
-    journal, effects = events.Journal(), []
+    journal, effects = events.Journal(Redactor()), []
 
     def change(name):
         def apply(tx):
@@ -101,7 +102,7 @@ def test_pruning_spares_what_is_still_needed(with_store):
         await store.write(schema.upgrade)
         for topic in "abab":
             await store.write(
-                lambda tx, t=topic: events.Journal().append(tx, "owner", t, [("e", {})])
+                lambda tx, t=topic: events.Journal(Redactor()).append(tx, "owner", t, [("e", {})])
             )
         assert not await store.write(lambda tx: events.prune(tx, before=0, keep_after=None))
         assert await store.write(lambda tx: events.prune(tx, before=2**62, keep_after=3))

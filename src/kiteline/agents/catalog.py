@@ -11,7 +11,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from kiteline import home, ignition
-from kiteline.agents.presets import EVERY_GRANT, PRESETS, Preset
+from kiteline.agents.presets import PRESETS
+from kiteline.agents.recipes import EVERY_GRANT, Login, Preset
 from kiteline.config import AgentConfig, Config, ConfigFile, GrantKind, ProviderName
 from kiteline.egress.providers import PROVIDERS
 from kiteline.kernel.errors import Code, KitelineError
@@ -26,8 +27,8 @@ SHELL = "shell"
 
 Environment = Annotated[dict[str, str], Meta(description="The variables of the caller's shell.")]
 
-# All that npm gets of the caller's shell.
-_FOR_NPM = re.compile(r"PATH|HOME|npm_config_.*|NODE_EXTRA_CA_CERTS|\w*_proxy", re.IGNORECASE)
+_WAYS_OUT = re.compile(r"NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR)|\w*_proxy", re.IGNORECASE)
+_FOR_NPM = re.compile(r"PATH|HOME|npm_config_.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ class Entry:
     def folder(self) -> Path:
         """Where `agents install` puts it."""
         return Path(home.AGENTS, self.name).absolute()
+
+    @property
+    def login(self) -> Login | None:
+        """How it uses a subscription, if it is logged in to one."""
+        is_kept = os.path.exists(os.path.join(home.AGENT_LOGINS, self.name))
+        return self.preset.login if self.preset and is_kept else None
 
     def program(self, shell: Mapping[str, str]) -> str | None:
         if self.config.command:
@@ -70,10 +77,18 @@ class Entry:
         message = f"{self.name} needs `{needed}`, which is not installed."
         raise KitelineError(Code.UNAVAILABLE, message, remedy)
 
+    def require_preset(self) -> Preset:
+        if self.preset is None:
+            message = f"{self.name} is not a preset, so there is nothing to fetch."
+            raise KitelineError(Code.BAD_PARAMS, message, f"The presets: {', '.join(PRESETS)}.")
+        return self.preset
+
     def missing_key(self, providers: Iterable[ProviderName]) -> KitelineError:
         variables = " or ".join(PROVIDERS[name].variables[0].key for name in providers)
         message = f"{self.name} has no key for its model."
-        return KitelineError(Code.UNAVAILABLE, message, f"Set {variables} in your shell.")
+        login = f", or run `kiteline agents login {self.name}`"
+        remedy = f"Set {variables} in your shell{login * bool(self.preset and self.preset.login)}."
+        return KitelineError(Code.UNAVAILABLE, message, remedy)
 
 
 class AgentStatus(Shape, frozen=True):
@@ -81,6 +96,7 @@ class AgentStatus(Shape, frozen=True):
     installed: bool
     program: str | None
     enforces: list[GrantKind]
+    logged_in: bool
 
 
 class AgentList(Shape, frozen=True):
@@ -94,6 +110,11 @@ def shell_of(caller: Caller, env: dict[str, str] | None) -> Mapping[str, str]:
 def search_path(shell: Mapping[str, str]) -> list[str]:
     folders = [*shell.get("PATH", "").split(os.pathsep), "/usr/local/bin", "/usr/bin", "/bin"]
     return list(dict.fromkeys(filter(os.path.isabs, folders)))
+
+
+def ways_out(shell: Mapping[str, str]) -> dict[str, str]:
+    """The variables by which the user's own programs reach the network."""
+    return {name: value for name, value in shell.items() if _WAYS_OUT.fullmatch(name)}
 
 
 def entries(config: Config) -> dict[str, Entry]:
@@ -151,6 +172,9 @@ class Catalog:
     def __init__(self, config: ConfigFile) -> None:
         self._config = config
 
+    def proper_name(self, name: str) -> str:
+        return choose(self._config.load(), name, {}).name
+
     @operation("agents.list", Role.VIEWER)
     async def list_agents(self, caller: Caller, *, env: Environment | None = None) -> AgentList:
         """List the agents, whether each is installed, and which grants it can enforce."""
@@ -164,9 +188,7 @@ class Catalog:
         """Fetch an agent and its ACP adapter with npm, running no install script."""
         shell = shell_of(caller, env)
         entry = choose(self._config.load(), name, shell)
-        if entry.preset is None:
-            message = f"{name} is not a preset, so there is nothing to fetch."
-            raise KitelineError(Code.BAD_PARAMS, message, f"The presets: {', '.join(PRESETS)}.")
+        preset = entry.require_preset()
         await check_node(entry, shell)
         npm = _which("npm", shell)
         if npm is None:
@@ -177,14 +199,14 @@ class Catalog:
         try:
             options = ["--ignore-scripts", "--no-fund", "--no-audit", "--loglevel=error"]
             result = await run(
-                [npm, "install", *options, "--prefix", str(draft), entry.preset.package],
-                env={name: value for name, value in shell.items() if _FOR_NPM.fullmatch(name)},
+                [npm, "install", *options, "--prefix", str(draft), preset.package],
+                env={k: v for k, v in shell.items() if _FOR_NPM.fullmatch(k)} | ways_out(shell),
             )
             if result.status:
                 raise KitelineError(
                     Code.UNAVAILABLE,
-                    f"npm could not install {entry.preset.package}:\n{result.output[-2000:]}",
-                    f"Or install it yourself, with `{entry.preset.executable}` on PATH.",
+                    f"npm could not install {preset.package}:\n{result.output[-2000:]}",
+                    f"Or install it yourself, with `{preset.executable}` on PATH.",
                 )
             untrusted.remove(entry.folder)
             draft.rename(entry.folder)
@@ -195,4 +217,4 @@ class Catalog:
 
 def _status(entry: Entry, shell: Mapping[str, str]) -> AgentStatus:
     program = entry.program(shell)
-    return AgentStatus(entry.name, program is not None, program, entry.enforces)
+    return AgentStatus(entry.name, program is not None, program, entry.enforces, bool(entry.login))

@@ -3,182 +3,205 @@
 import dataclasses
 import os
 import shlex
-import sys
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from kiteline import home
-from kiteline.agents import catalog
-from kiteline.agents.catalog import Entry
-from kiteline.agents.presets import Recipe, Wish, gateway_url
-from kiteline.config import Config, ProviderName
+from kiteline.agents import housing, logins, outlets, personal
+from kiteline.agents.recipes import Keyed, Login, Recipe, Wish, gateway_url
+from kiteline.agents.request import Request
+from kiteline.agents.trials import Trials, limits_of
+from kiteline.config import Config, ProviderName, engine_of
+from kiteline.egress.authority import Authority
+from kiteline.egress.keyring import Keyring
 from kiteline.egress.providers import PROVIDERS, Routes
 from kiteline.egress.secrets import Secrets
-from kiteline.kernel import subprocesses
+from kiteline.egress.swapping import Secret
 from kiteline.runner.mail import Dialect, Setup
-from kiteline.sandbox import bubblewrap, visibility
+from kiteline.sandbox import visibility
 from kiteline.sandbox.plan import (
     COMMAND,
-    PYTHON,
+    GIT_SETTINGS,
+    HOME,
     TOKEN,
     WAY_OUT,
+    Limits,
     Mount,
     Plan,
     inner_command,
-    is_within,
 )
-
-# The caller's variables that an agent gets. They locate toolchains, and none is a secret.
-_PASSED_ON = (
-    *("USER", "LOGNAME", "TZ", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION"),
-    *("NVM_DIR", "JAVA_HOME", "GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"),
-)
-_INNER_AGENT = "/run/kiteline/agent"
-
-
-@dataclass(frozen=True)
-class Request:
-    entry: Entry
-    model: str | None
-    workspace: str
-    isolated: bool
-    read_only: bool
-    shell: Mapping[str, str]
-    servers: list[str]
+from kiteline.sandbox.visibility import Bounds
+from kiteline.store.database import Store
 
 
 @dataclass(frozen=True)
 class Blueprint:
     """A setup, but for the session that it will belong to."""
 
-    agent: str
-    plan: Plan
-    dialect: Dialect
+    setup: Setup
     sealed_routes: str | None
-    servers: list[str]
 
     def for_session(self, session: str) -> Setup:
-        folder = os.path.abspath(os.path.join(home.AGENT_HOMES, session))
-        env = self.plan.env if self.plan.isolated else self.plan.env | {"HOME": folder}
-        plan = replace(self.plan, home=folder, env=env)
-        plan = _with_command(plan) if self.servers else plan
-        return Setup(session, self.agent, plan, self.dialect, self.servers)
+        plan, folder = self.setup.plan, os.path.abspath(os.path.join(home.AGENT_HOMES, session))
+        its_home = plan.env["HOME"] if plan.isolated else folder
+        env = {name: value.replace(HOME, its_home) for name, value in plan.env.items()}
+        plan = replace(plan, home=folder, env=env | {"HOME": its_home})
+        plan = _with_command(plan) if self.setup.servers else plan
+        return replace(self.setup, session=session, plan=plan)
 
 
 class Planner:
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(
+        self, store: Store, secrets: Secrets, keyring: Keyring, authority: Authority, trials: Trials
+    ) -> None:
+        self._store = store
         self._secrets = secrets
-        self._state = os.getcwd()
+        self._keyring = keyring
+        self._authority = authority
+        self._trials = trials
         user_home = os.path.realpath(os.path.expanduser("~"))
-        self._user_home = "/home/agent" if user_home == "/" else user_home
-        self._sandbox_works = False
+        self.bounds = Bounds("/home/agent" if user_home == "/" else user_home, os.getcwd())
 
     def workspace(self, config: Config, folder: str) -> str:
-        return visibility.check_workspace(
-            folder, roots=config.workspace_roots, home=self._user_home, state=self._state
-        )
-
-    async def try_sandbox(self) -> None:
-        trial = await subprocesses.run(bubblewrap.trial(), env={})
-        self._sandbox_works = trial.status == 0
-        if not self._sandbox_works:
-            raise bubblewrap.explain(trial.output)
+        return visibility.check_workspace(folder, config.workspace_roots, self.bounds)
 
     async def plan(self, config: Config, request: Request) -> Blueprint:
-        entry, shell = request.entry, request.shell
-        program = entry.require_program(shell)
-        if request.isolated and not self._sandbox_works:
-            await self.try_sandbox()
-        recipe, routes = await self._recipe(request)
-        # By their real paths, as the links on the way to them are not in the sandbox.
-        folders = {
-            f: visibility.resolve_folder(f, request.workspace) for f in catalog.search_path(shell)
-        }
-        visible = [*config.mounts, *entry.config.mounts]
-        mounts: tuple[Mount, ...] = ()
-        if request.isolated and is_within(program, str(entry.folder)):
-            mounts = (Mount(str(entry.folder), _INNER_AGENT),)  # The hub's state is absent.
-            program = _INNER_AGENT + program.removeprefix(str(entry.folder))
-        elif folder := visibility.resolve_folder(os.path.dirname(program), request.workspace):
-            program = os.path.join(folder, os.path.basename(program))
-            visible += [program, visibility.installation_of(program)]
+        entry = request.entry
+        plan = await self._house(config, request)
+        recipe, routes, login = await self._recipe(request)
         if entry.config.command:
-            command = [program, *entry.config.command[1:]]
+            command = [*plan.command, *entry.config.command[1:]]
         elif entry.preset:
-            command = [program, *recipe.arguments]
+            command = [*plan.command, *recipe.arguments]
         else:
-            command = inner_command("kiteline.sandbox.shell_worker", isolated=request.isolated)
+            command = inner_command("kiteline.sandbox.shell_worker", plan)
+        lent = tuple(logins.mounts(entry.name, login)) if login else ()
+        plan = replace(plan, command=command, files=recipe.files, links=recipe.links, lent=lent)
+        secrets: list[Secret] = []
+        if request.for_owner:
+            plan = await self._personalise(plan, request)
+        if request.for_owner and request.isolated:
+            secrets = await self._store.read(lambda tx: self._keyring.lent_to(tx, entry.name))
         if request.isolated:
-            visible += visibility.toolchains(self._user_home, filter(None, folders.values()))
-            mounts += self._mounts(request.workspace, visible)
-        env = {
-            **{name: shell[name] for name in _PASSED_ON if name in shell},
-            "PATH": os.pathsep.join(dict.fromkeys(real or f for f, real in folders.items())),
-            "HOME": self._user_home,
-            "LANG": "C.UTF-8",
-            "TERM": "dumb",
-            "SHELL": "/bin/bash",
-            **recipe.env,
-            **entry.config.env,
-        }
-        plan = Plan(
-            command=command,
-            env=env,
+            plan = await self._connect(plan, config, request, secrets, login)
+        setup = Setup(
+            session="",
+            agent=entry.name,
+            plan=replace(plan, env=plan.env | recipe.env | entry.config.env),
+            dialect=recipe.dialect,
+            servers=request.servers,
+            secrets=[secret.name for secret in secrets],
+            vendor_hosts=list(login.hosts) if login else [],
+            renewing_host=login.renewing_host if login else None,
+        )
+        return Blueprint(setup, self._secrets.seal(routes) if routes else None)
+
+    async def _house(self, config: Config, request: Request) -> Plan:
+        """A plan whose command is just the agent's program."""
+        container, limits = None, Limits()
+        if engine := engine_of(request.sandbox):
+            image = await self._trials.image(
+                config, engine, request.entry.config.image, request.shell
+            )
+            container, limits = image.container, limits_of(config)
+            place = housing.in_image(config, request, self.bounds, image)
+        else:
+            place = housing.on_this_machine(config, request, self.bounds)
+            if request.isolated:
+                limits = await self._trials.bubblewrap(config)
+        usual = {"HOME": self.bounds.home, "LANG": "C.UTF-8", "TERM": "dumb", "SHELL": "/bin/bash"}
+        return Plan(
+            command=[place.program],
+            env=place.env | usual,
             workspace=request.workspace,
             home="",
             isolated=request.isolated,
             read_only=request.read_only and request.isolated,
-            overlays=config.private_view == "overlay",
-            files=recipe.files,
-            mounts=mounts,
-            hidden=visibility.hidden_paths(mounts, home=self._user_home, state=self._state),
-        )
-        sealed = self._secrets.seal(routes) if routes else None
-        return Blueprint(entry.name, plan, recipe.dialect, sealed, request.servers)
-
-    def _mounts(self, workspace: str, visible: list[str]) -> tuple[Mount, ...]:
-        paths = [
-            *map(os.path.expanduser, visible),
-            *(PYTHON, os.path.realpath(f"{sys.base_prefix}/{sys.platlibdir}")),  # for the tether
-            *visibility.repository_of(workspace),
-        ]
-        return visibility.read_only_mounts(
-            paths, workspace=workspace, home=self._user_home, state=self._state
+            overlays=config.private_view == "overlay" and container is None,
+            mounts=place.mounts,
+            hidden=place.hidden,
+            limits=limits,
+            container=container,
         )
 
-    async def _recipe(self, request: Request) -> tuple[Recipe, Routes]:
+    async def _personalise(self, plan: Plan, request: Request) -> Plan:
+        shell, bounds = request.shell, self.bounds
+        if preset := request.entry.preset:
+            own = personal.instructions(preset.belongings, shell, bounds)
+            # Some agents have the workspace's instructions in that same file.
+            files = {name: f"{text}\n{plan.files.get(name, '')}" for name, text in own.items()}
+            skills = personal.skills(preset.belongings, shell, bounds)
+            plan = replace(plan, files=plan.files | files, lent=(*plan.lent, *skills))
+        return _with_git(plan, await personal.git_identity(request.workspace, shell, bounds))
+
+    async def _connect(
+        self,
+        plan: Plan,
+        config: Config,
+        request: Request,
+        secrets: list[Secret],
+        login: Login | None,
+    ) -> Plan:
+        rules = [*config.hosts_of(request.entry.name), *request.hosts]
+        bundle = await self._authority.bundle(
+            with_own=bool(secrets or (login and login.renewing_host))
+        )
+        env = {secret.variable: secret.placeholder for secret in secrets}
+        plan = replace(
+            plan,
+            env=env | plan.env | outlets.variables(rules, has_bundle=bool(bundle)),
+            mounts=(*plan.mounts, Mount(bundle, outlets.TRUSTED)) if bundle else plan.mounts,
+            forwarded=outlets.forwarded(rules),
+        )
+        return _with_git(plan, outlets.git_settings(secrets))
+
+    async def _recipe(self, request: Request) -> tuple[Recipe, Routes, Login | None]:
         entry = request.entry
         model = request.model or entry.config.model
+        login = entry.login if request.for_owner else None
         wanted: tuple[ProviderName, ...] = ()
         if entry.config.provider:
-            wanted = (entry.config.provider,)
+            wanted, login = (entry.config.provider,), None
         elif entry.preset:
             wanted = entry.preset.providers
             prefix, _, bare = (model or "").partition("/")
             if len(wanted) > 1 and (named := tuple(name for name in wanted if name == prefix)):
-                wanted, model = named, bare
+                wanted, model, login = named, bare, None
         elif entry.config.command:
             wanted = tuple(PROVIDERS)
-        routes = await self._secrets.credentials(wanted, request.shell) if wanted else {}
+        routes = (
+            {} if login or not wanted else await self._secrets.credentials(wanted, request.shell)
+        )
         if entry.preset is None:
             dialect = Dialect(model=model, runs_its_prompt=not entry.config.command)
-            return Recipe(env=_usual_variables(routes), dialect=dialect), routes
-        if not routes:
+            return Recipe(env=_usual_variables(routes), dialect=dialect), routes, None
+        if not (routes or login):
             raise entry.missing_key(wanted)
-        provider, credential = next(iter(routes.items()))
-        wish = Wish(
-            provider, credential.url, model, request.workspace, request.shell, request.servers
-        )
+        routes = dict([*routes.items()][:1])
+        key = next((Keyed(provider, known.url) for provider, known in routes.items()), None)
+        settings = logins.settings(entry.name, login) if login else ""
+        wish = Wish(key, settings, model, request.workspace, request.shell, request.servers)
         recipe = entry.preset.recipe(wish)
         recipe = dataclasses.replace(recipe, dialect=replace(recipe.dialect, reads_prose=True))
-        return recipe, {provider: credential}
+        return recipe, routes, login
+
+
+def _with_git(plan: Plan, settings: str) -> Plan:
+    """In place of the system's file, which leaves the global one for the agent to write."""
+    if not settings:
+        return plan
+    earlier = plan.files.get(GIT_SETTINGS, "[include]\npath = /etc/gitconfig\n")
+    return replace(
+        plan,
+        env=plan.env | {"GIT_CONFIG_SYSTEM": f"{HOME}/{GIT_SETTINGS}"},
+        files=plan.files | {GIT_SETTINGS: earlier + settings},
+    )
 
 
 def _with_command(plan: Plan) -> Plan:
     """The token is in the script, since agents keep such variables from what they run."""
-    relay = shlex.join(inner_command("kiteline.relay", isolated=plan.isolated))
+    relay = shlex.join(inner_command("kiteline.relay", plan))
     script = f'#!/bin/sh\n{home.WAY_OUT}={WAY_OUT} KITELINE_TOKEN={TOKEN} exec {relay} "$@"\n'
     path = os.path.dirname(f"{plan.env['HOME']}/{COMMAND}") + os.pathsep + plan.env["PATH"]
     return replace(plan, env=plan.env | {"PATH": path}, files=plan.files | {COMMAND: script})

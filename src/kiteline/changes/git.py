@@ -12,7 +12,8 @@ from typing import NamedTuple
 from kiteline.changes.blobs import Blobs
 from kiteline.changes.snapshot import Change, Entry
 from kiteline.kernel.errors import KitelineError
-from kiteline.sandbox import bubblewrap
+from kiteline.sandbox import engines
+from kiteline.sandbox.plan import Container
 
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin"
 _ENV = {"PATH": _SYSTEM_PATH, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
@@ -36,26 +37,17 @@ def top_of(workspace: str) -> str:
     return next((folder for folder in folders if os.path.lexists(f"{folder}/.git")), workspace)
 
 
-def tracked_but_ignored(workspace: str, repository: Sequence[str]) -> list[bytes]:
+def tracked_but_ignored(
+    workspace: str, repository: Sequence[str], container: Container | None
+) -> list[bytes]:
     """A repository's settings can run code, so git sees a workspace only from inside a sandbox."""
-    git = executable()
-    try:
-        sandbox = bubblewrap.read_only(repository)
-    except KitelineError:
-        return []
     options = ["-C", workspace, "-c", "safe.directory=*", "-c", "core.fsmonitor=false"]
-    command = [
-        git or "git",
-        *options,
-        "ls-files",
-        "-z",
-        "--cached",
-        "--ignored",
-        "--exclude-standard",
-    ]
+    listed = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]
     try:
-        listing = subprocess.run([*sandbox, *command], env=_ENV, capture_output=True, timeout=60)
-    except subprocess.TimeoutExpired:
+        sandbox, env = engines.reader(container, repository)
+        command = [*sandbox, "git", *options, *listed]
+        listing = subprocess.run(command, env=env or _ENV, capture_output=True, timeout=60)
+    except (KitelineError, subprocess.TimeoutExpired):
         return []
     return listing.stdout.split(b"\0")[:-1]
 

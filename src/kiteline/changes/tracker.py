@@ -17,6 +17,7 @@ from kiteline.changes.summary import Changes, FileChange, FileStatus, Origin, Ve
 from kiteline.changes.views import View
 from kiteline.changes.walk import Walk
 from kiteline.sandbox import untrusted, visibility
+from kiteline.sandbox.plan import Container
 from kiteline.sandbox.untrusted import printable
 
 MAX_REPORTED_PATCH = 1 << 20
@@ -41,7 +42,8 @@ class Found(NamedTuple):
 
 
 class Tracker:
-    def __init__(self, workspace: str, folder: Path) -> None:
+    def __init__(self, workspace: str, folder: Path, container: Container | None = None) -> None:
+        self._container = container
         self.mirror = Mirror.of(workspace)
         self.view = View(workspace, folder / "view")
         self._workspace = workspace
@@ -155,7 +157,8 @@ class Tracker:
         except OSError:
             return []
         if linked_to or stamp != self._tracked[0]:
-            self._tracked = stamp, git.tracked_but_ignored(self._workspace, [top, *linked_to])
+            listed = git.tracked_but_ignored(self._workspace, [top, *linked_to], self._container)
+            self._tracked = stamp, listed
         return self._tracked[1]
 
 

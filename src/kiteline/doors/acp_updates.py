@@ -11,7 +11,8 @@ from kiteline.tasks.reports import Report, Said
 
 Update = dict[str, Any]
 
-_KINDS = {"read": "read", "write": "edit", "edit": "edit", "bash": "execute", "fetch": "fetch"}
+_KINDS = {"read": "read", "write": "edit", "edit": "edit", "bash": "execute"}
+_KINDS |= {"fetch": "fetch", "net": "fetch"}
 _OPTIONS = {
     "allow_once": "Allow",
     "allow_always": "Always in this conversation",

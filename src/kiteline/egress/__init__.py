@@ -1,1 +1,1 @@
-"""The way out of a sandbox: secrets and the model gateway."""
+"""The way out of a sandbox: secrets, the model gateway and the host proxy."""

@@ -4,10 +4,11 @@ The key is a file beside the database, so a copy of the database alone gives not
 """
 
 import functools
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -18,9 +19,10 @@ from kiteline.egress.providers import Credential
 from kiteline.kernel.errors import KitelineError
 from kiteline.kernel.files import replace_file
 from kiteline.kernel.operations import operation
+from kiteline.kernel.redaction import Redactor, looks_like_a_token, tokens_in
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import now
-from kiteline.store.database import Store, Transaction, metadata
+from kiteline.store.database import Row, Store, Transaction, metadata
 
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
@@ -36,13 +38,30 @@ secrets = sa.Table(
     sa.Column("updated_at", sa.BigInteger, nullable=False),
 )
 
-_NEWEST_FIRST = sa.select(*secrets.c["name", "sealed"]).order_by(secrets.c.updated_at.desc())
+MODEL, NAMED = "model/", "named/"  # how names begin
+
+_BY_NAME = (
+    sa.select(secrets)
+    .where(secrets.c.name.startswith(sa.bindparam("prefix")))
+    .order_by(secrets.c.name, secrets.c.updated_at.desc())
+)
+_OF_A_CREDENTIAL = re.compile("key|token|secret|pass|auth|cookie|cred|session", re.IGNORECASE)
 
 
 class Secrets:
-    def __init__(self, store: Store, key_file: Path) -> None:
+    def __init__(self, store: Store, key_file: Path, redactor: Redactor) -> None:
         self._store = store
         self._key_file = key_file
+        self.redactor = redactor
+
+    async def open(self) -> None:
+        """From here on, every stored value is blanked wherever it shows."""
+        for row in await self._store.read(lambda tx: self.rows(tx, "")):
+            self.redactor.learn(_values_in(row.name, self.unseal(row.sealed, object)))
+
+    def rows(self, tx: Transaction, prefix: str) -> Sequence[Row]:
+        """Of one name, the newest comes first."""
+        return tx.execute(_BY_NAME, {"prefix": prefix}).all()
 
     def seal(self, value: object) -> str:
         return self._cipher.encrypt(msgspec.json.encode(value)).decode()
@@ -60,11 +79,11 @@ class Secrets:
         self, names: tuple[ProviderName, ...], env: Mapping[str, str]
     ) -> providers.Routes:
         """For each provider, what `env` says or else what was last stored. Those in `env` first."""
-        rows = await self._store.read(lambda tx: tx.execute(_NEWEST_FIRST).all())
+        rows = await self._store.read(lambda tx: self.rows(tx, MODEL))
         current: providers.Routes = {}
         remembered: providers.Routes = {}
         for name in names:
-            sealed = [row.sealed for row in rows if row.name == _name(name)]
+            sealed = [row.sealed for row in rows if row.name == MODEL + name]
             stored = [known for s in sealed if (known := self.unseal(s, Credential))]
             if given := providers.from_environment(name, env):
                 same = next((known for known in stored if known.origin == given.origin), None)
@@ -93,13 +112,14 @@ class Secrets:
         tx.delete(secrets, name=name, origin=origin)
         if value is not None:
             tx.insert(secrets, name=name, origin=origin, sealed=self.seal(value), updated_at=now())
+            self.redactor.learn(_values_in(name, msgspec.to_builtins(value)))
 
     def forget(self, tx: Transaction, prefix: str) -> None:
         """All whose names begin like this, for every origin."""
         tx.execute(secrets.delete().where(secrets.c.name.startswith(prefix, autoescape=True)))
 
     def _keep_key(self, provider: ProviderName, credential: Credential, tx: Transaction) -> None:
-        self.keep(tx, _name(provider), credential.origin, credential)
+        self.keep(tx, MODEL + provider, credential.origin, credential)
 
     @functools.cached_property
     def _cipher(self) -> "Fernet":
@@ -110,5 +130,26 @@ class Secrets:
         return Fernet(self._key_file.read_bytes())
 
 
-def _name(provider: ProviderName) -> str:
-    return f"model/{provider}"
+def is_credential(name: str) -> bool:
+    """By the name of a header, a variable or a parameter."""
+    return bool(_OF_A_CREDENTIAL.search(name))
+
+
+def _values_in(name: str, stored: Any) -> Iterable[str]:
+    """Not all that is stored is secret: a server's variable may be `production`."""
+    match name.split("/"), stored:
+        case ["named", *_], {"value": str(value)}:
+            return [value]
+        case ["model", _], {"key": str(key)} if len(key) >= 10:  # Local servers take `ollama`.
+            return [key]
+        case ["mcp", _, "header" | "env", field, _], str(value):
+            if is_credential(field) or looks_like_a_token(value):
+                return [value, value.rpartition(" ")[2]]  # with a scheme such as Bearer, or without
+        case ["mcp", _, "oauth", *_], [str(document), _]:
+            with suppress(msgspec.DecodeError):
+                return tokens_in(msgspec.json.decode(document))
+        case ["mcp", _, "url" | "command", _], list(words):
+            return filter(looks_like_a_token, re.findall(r"[\w.~+-]+", " ".join(words)))
+        case ["module", _], str(key):
+            return [key]
+    return tokens_in(stored)

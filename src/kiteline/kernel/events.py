@@ -1,7 +1,7 @@
 """The journal: every event, under one rising `seq`, stored before anyone hears of it.
 
 A reader holds only a cursor. It is woken when its topic grows and fetches the rest itself, so a
-slow one costs no memory and misses nothing.
+slow one costs no memory and misses nothing. No secret that the hub knows gets in.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import msgspec
 import sqlalchemy as sa
 
+from kiteline.kernel.redaction import Redactor
 from kiteline.kernel.shapes import Shape, now
 from kiteline.store.columns import Json
 from kiteline.store.database import Row, Serial, Transaction, metadata
@@ -64,18 +65,21 @@ class Event(Shape, frozen=True):
 
 
 class Journal:
-    def __init__(self) -> None:
+    def __init__(self, redactor: Redactor) -> None:
+        self.redactor = redactor
         self._growth: WeakValueDictionary[str | None, asyncio.Event] = WeakValueDictionary()
 
     def append(
         self, tx: Transaction, owner: str, topic: str, entries: Iterable[tuple[str, object]]
     ) -> None:
         shared = {"time": now(), "owner": owner, "topic": topic}
-        if rows := [{**shared, "name": name, "data": data} for name, data in entries]:
+        blank = self.redactor.blank
+        if rows := [{**shared, "name": name, "data": blank(data)} for name, data in entries]:
             tx.execute(_APPEND, rows)
             tx.after_commit(lambda: self._wake(topic))
 
     def announce(self, tx: Transaction, name: str, data: object, audience: str) -> int:
+        data = self.redactor.blank(data)
         row = {"time": now(), "owner": "", "topic": "", "name": name, "data": data}
         tx.execute(_APPEND, row | {"audience": audience})
         tx.after_commit(lambda: self._wake(""))

@@ -22,6 +22,7 @@ from kiteline.kernel.routes import Route
 from kiteline.kernel.shapes import Shape
 from kiteline.launcher import manifest
 from kiteline.launcher.link import Link, Wire
+from kiteline.launcher.logbook import Logbook
 from kiteline.launcher.manifest import Manifest, ModuleName
 from kiteline.launcher.process import Process
 from kiteline.launcher.supervised import State, Supervised, new_key
@@ -233,7 +234,9 @@ class Launcher:
 
     def _module(self, name: str) -> Supervised:
         if name not in self._modules:
-            self._modules[name] = Supervised(name, self._feed)
+            self._modules[name] = Supervised(
+                name, self._feed, Logbook(name, self._secrets.redactor)
+            )
         return self._modules[name]
 
     def _known(self, name: str) -> Supervised:

@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kiteline import home
+from kiteline.kernel.redaction import Redactor
 
 FILE_SIZE = 1 << 20
 
 
 class Logbook:
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._newer = Path(home.LOGS, f"{module}.log")
         self._older = self._newer.with_suffix(".log.1")
 
@@ -18,7 +20,7 @@ class Logbook:
         with suppress(OSError):  # A full disk is no reason to stop a module.
             self._newer.parent.mkdir(exist_ok=True)
             with self._newer.open("ab") as file:
-                file.write(data)
+                file.write(self._redactor.blank_bytes(data))
                 is_full = file.tell() >= FILE_SIZE
             if is_full:
                 self._newer.replace(self._older)

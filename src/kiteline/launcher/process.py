@@ -20,7 +20,7 @@ from kiteline.launcher.logbook import Logbook
 from kiteline.launcher.manifest import Manifest
 from kiteline.sandbox import bubblewrap
 from kiteline.sandbox.plan import inner_command
-from kiteline.sandbox.processes import descendants, signal_each
+from kiteline.sandbox.processes import descendants, exit_handle, signal_each
 
 _GRACE = 5
 
@@ -37,7 +37,7 @@ class Process:
         self._key, self._logbook = startup.key.encode(), logbook
         self._popen = subprocess.Popen(
             [
-                *inner_command("kiteline.sandbox.warden", isolated=False),
+                *inner_command("kiteline.sandbox.warden"),
                 *(_hiding_the_state(folder) if hidden else ()),
                 *command,
             ],
@@ -58,7 +58,7 @@ class Process:
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._output, self._log)
         self.exit: asyncio.Future[int] = self._loop.create_future()
-        self._handle = os.pidfd_open(self.pid)
+        self._handle = exit_handle(self.pid)
         self._loop.add_reader(self._handle, self._reap)
 
     async def stop(self, *, gently: bool) -> None:

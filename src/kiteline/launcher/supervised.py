@@ -37,9 +37,9 @@ def new_key() -> str:
 
 
 class Supervised:
-    def __init__(self, name: str, feed: Feed) -> None:
+    def __init__(self, name: str, feed: Feed, logbook: Logbook) -> None:
         self.name = name
-        self.logbook = Logbook(name)
+        self.logbook = logbook
         self.state: State = "stopped"
         self.detail: str | None = None
         self.manifest: Manifest | None = None  # as it was when the module was started

@@ -1,12 +1,11 @@
 """A server's secrets, in the hub's encrypted store, and the target that they complete."""
 
 import os
-import re
 from functools import partial
 
 from yarl import URL
 
-from kiteline.egress.secrets import Secrets
+from kiteline.egress.secrets import Secrets, is_credential
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.shapes import now
 from kiteline.kernel.wording import say
@@ -16,7 +15,6 @@ from kiteline.mcp.protocol import OAuthClient, Target
 from kiteline.mcp.variables import Filler, placeholder
 from kiteline.store.database import Store, Transaction
 
-_CREDENTIAL = re.compile("key|token|secret|pass|auth|cookie|cred|session", re.IGNORECASE)
 _LOCAL = "local"  # the origin of what goes to a program, or is bound to its address by the SDK
 
 
@@ -127,7 +125,7 @@ def _secrets_among(values: dict[str, str]) -> list[str]:
     """Blanking every value would garble results: `production` and `/srv/data` are no secrets."""
     found = set()
     for name, value in values.items():
-        if _CREDENTIAL.search(name):
+        if is_credential(name):
             found |= {
                 value,
                 value.rpartition(" ")[2],

@@ -1,7 +1,6 @@
 """One agent process, spoken to in ACP."""
 
 import asyncio
-import signal
 from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
@@ -108,7 +107,7 @@ class Agent:
     async def stop(self) -> None:
         """Give it a moment to save its session, then end it."""
         if self.alive and self._writer:
-            self.sandbox.signal_leftovers(signal.SIGKILL)
+            self.sandbox.end_leftovers()
             with suppress(OSError):
                 self._writer.write_eof()
             await asyncio.wait([self._life], timeout=_EXIT_GRACE)

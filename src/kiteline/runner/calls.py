@@ -94,7 +94,7 @@ class Call:
         if name.startswith("mcp__"):
             return name
         known = _TOOL_OF_KIND.get(self._kind or "") or _TOOL_OF_NAME.get(name)
-        return known or (f"tool:{name}" if name in ("read", "write") else name)
+        return known or (f"tool:{name}" if name in ("read", "write", "net") else name)
 
     @property
     def title(self) -> str:

@@ -5,26 +5,28 @@ be applied. So under a scope, what the worker did to its own test tools cannot m
 """
 
 import asyncio
-import os
 import socket
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from kiteline.runner.vocabulary import Checked
 from kiteline.sandbox import untrusted
-from kiteline.sandbox.link import Channel
-from kiteline.sandbox.plan import GATEWAY, TOKEN, Mount, Plan
-from kiteline.sandbox.running import Sandbox
+from kiteline.sandbox.link import COMMANDS, MODELS, Channel
+from kiteline.sandbox.plan import GATEWAY, GIT_SETTINGS, TOKEN, Mount, Plan
+from kiteline.sandbox.running import Sandbox, Tie
 
 OUT_OF_TIME = 124
 _HEAD, _TAIL = 8 << 10, 24 << 10
 
 
 class Check:
-    def __init__(self, command: str, plan: Plan, mounts: Sequence[Mount], folder: Path) -> None:
+    def __init__(
+        self, command: str, plan: Plan, mounts: Sequence[Mount], folder: Path, tie: Tie
+    ) -> None:
         home = folder.absolute() / "home"
         untrusted.remove(home)
         env = {k: v for k, v in plan.env.items() if GATEWAY not in v and TOKEN not in v}
@@ -33,11 +35,13 @@ class Check:
             command=["bash", "-c", 'exec bash -c "$0" </dev/null 2>&1', command],
             env=env if plan.isolated else env | {"HOME": str(home)},
             home=str(home),
-            files={},
+            files={name: text for name, text in plan.files.items() if name == GIT_SETTINGS},
+            links={},
+            lent=(),
         )
         self._command = command
         self._started = time.monotonic()
-        self.sandbox = Sandbox(plan, "", mounts, Path(os.devnull), _refuse)
+        self.sandbox = Sandbox(plan, mounts, folder, Tie(tie.runner, "", partial(_connect, tie)))
 
     async def result(self, turn: int, attempt: int, limit: float) -> Checked:
         reader, writer = await asyncio.open_connection(sock=self.sandbox.stdio)
@@ -63,8 +67,11 @@ class Check:
         return Checked(turn, attempt, self._command, status, text.rstrip(), elapsed)
 
 
-def _refuse(channel: Channel) -> None:
-    """A check has no model."""
+def _connect(tie: Tie, channel: Channel) -> None:
+    """A check has the turn's hosts, but no model."""
+    if channel.service not in (MODELS, COMMANDS):
+        tie.on_connection(channel)
+        return
     dead, other = socket.socketpair()
     other.close()
     channel.attach_socket(dead.detach())

@@ -14,7 +14,6 @@ INBOUND = "inbound.db"
 OUTBOUND = "outbound.db"
 DOORBELL = "doorbell.sock"
 HEARTBEAT = "heartbeat"
-STDERR = "stderr"
 GUARD = "guard"
 
 
@@ -39,6 +38,9 @@ class Setup(Shape, frozen=True):
     plan: Plan
     dialect: Dialect
     servers: list[str] = []  # the MCP servers that it reaches through the hub
+    secrets: list[str] = []  # those for which it has placeholders
+    vendor_hosts: list[str] = []  # those that its login needs,
+    renewing_host: str | None = None  # and the one whose answers the hub has to share out
 
 
 def plain_name(server: str) -> str:

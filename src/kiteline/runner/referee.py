@@ -153,7 +153,9 @@ class Referee:
             return
         turn = self._prompt.turn
         self._emit(CheckStart(turn, command))
-        self._check = Check(command, self._plan, mounts, self._workplace.folder / "check")
+        self._check = Check(
+            command, self._plan, mounts, self._workplace.folder / "check", self._workplace.tie
+        )
         self.busy = True
         try:
             result = await self._check.result(turn, attempt, self._prompt.silence_limit)

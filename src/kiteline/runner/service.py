@@ -21,7 +21,7 @@ class Runner:
         launch = msgspec.json.decode((folder / mail.LAUNCH).read_bytes(), type=mail.Launch)
         self._heartbeat = folder / mail.HEARTBEAT
         self._heartbeat.write_text(str(os.getpid()))
-        self._uplink = Uplink(folder, listener, self._obey)
+        self._uplink = Uplink(launch, folder, listener, self._obey)
         self._workplace = Workplace(launch, folder, self._uplink.connect_to_hub)
         self._turn: Turn | None = None
         self._work = Background()

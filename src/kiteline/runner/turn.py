@@ -132,7 +132,7 @@ class Turn:
         terms, dialect = self.prompt.terms, self._workplace.setup.dialect
         attempt = 1
         while (outcome := await self._attempt()).kind == "completed" and not self._cut_short:
-            self._rest()
+            await self._rest()
             faults = await self._referee.examine(attempt)
             if faults and attempt <= terms.retries and not self._cut_short:
                 attempt += 1
@@ -144,11 +144,11 @@ class Turn:
                 break
         return outcome
 
-    def _rest(self) -> None:
+    async def _rest(self) -> None:
         if agent := self._workplace.agent:
             agent.listener = None
             if agent.alive:
-                agent.sandbox.pause_leftovers()
+                await agent.sandbox.pause_leftovers()
 
     async def _attempt(self) -> Reason:
         try:
@@ -214,7 +214,7 @@ class Turn:
         self._over = True
         await self._steering.wait()
         self._transcript.end()
-        self._rest()
+        await self._rest()
         if (guard := self._workplace.guard) and not self._workplace.in_view:
             await self.asking.settle_guarded(guard, Path(home.HELD, self.prompt.record))
 

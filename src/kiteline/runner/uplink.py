@@ -18,15 +18,23 @@ from kiteline import home, ignition
 from kiteline.kernel.background import Background
 from kiteline.runner import mail
 from kiteline.runner.mailbox import Doorbell, Tray
-from kiteline.sandbox.link import COMMANDS, Channel
+from kiteline.sandbox.link import COMMANDS, MODELS, Channel
+from kiteline.sandbox.plan import PREAMBLE_SIZE
+from kiteline.sandbox.processes import exit_handle
 
+_SOCKETS = {MODELS: home.GATEWAY_SOCKET, COMMANDS: home.WORKER_SOCKET}
 _RESTART_DELAYS = (0, 1, 2, 4, 8, 15, *[30] * 20)
 
 
 class Uplink:
     def __init__(
-        self, folder: Path, listener: socket.socket, obey: Callable[[mail.AnyOrder], None]
+        self,
+        launch: mail.Launch,
+        folder: Path,
+        listener: socket.socket,
+        obey: Callable[[mail.AnyOrder], None],
     ) -> None:
+        self._launch = launch
         self._folder = folder
         self._listener = listener
         self._obey = obey
@@ -61,13 +69,18 @@ class Uplink:
         self._background.start(self._connect(channel))
 
     async def _connect(self, channel: Channel) -> None:
-        address = home.WORKER_SOCKET if channel.service == COMMANDS else home.GATEWAY_SOCKET
+        address, preamble = _SOCKETS.get(channel.service, home.PROXY_SOCKET), b""
+        if address == home.PROXY_SOCKET:
+            ports = self._launch.setup.plan.forwarded
+            host = next((host for host in ports if host.endswith(f":{channel.service}")), "")
+            preamble = f"{self._launch.token} {host}".encode().ljust(PREAMBLE_SIZE)
         while True:
             await self._connected.wait()
-            with socket.socket(socket.AF_UNIX) as line:
-                if line.connect_ex(address) == 0:
-                    channel.attach_socket(line.detach())
-                    return
+            with socket.socket(socket.AF_UNIX) as line, suppress(OSError):
+                line.connect(address)
+                line.sendall(preamble)
+                channel.attach_socket(line.detach())
+                return
             await asyncio.sleep(0.1)  # The hub has just died, and the doorbell is about to say so.
 
     def _accept(self) -> None:
@@ -114,5 +127,5 @@ class Uplink:
             os.close(handle)
             os.waitpid(pid, 0)
 
-        handle = os.pidfd_open(pid)
+        handle = exit_handle(pid)
         self._loop.add_reader(handle, reap)

@@ -9,6 +9,7 @@ from kiteline.kernel.shapes import Shape
 Decision = Literal["allow", "deny", "cancel", "answer"]
 Outcome = Literal["allow", "deny", "cancel", "answer", "timeout", "cancelled"]
 SteerMode = Literal["native", "restarted", "queued", "too_late"]
+Reach = Literal["reached", "refused", "failed"]
 Answers = dict[str, list[str]]
 
 
@@ -30,7 +31,7 @@ class Usage(Shape, frozen=True, omit_defaults=False):
 
 
 class Need(Shape, frozen=True):
-    """A right that an action takes. The target is a command, a URL or a path, if one is known."""
+    """A right that an action takes. The target is a command, URL, path or host, if known."""
 
     tool: str
     target: str | None = None
@@ -172,6 +173,10 @@ class Interaction(Happening, frozen=True, tag="interaction"):
     auto: bool = False  # The turn's own permissions settled it,
     outcome: Outcome | None = None  # like this.
 
+    @property
+    def host(self) -> str | None:
+        return self.reason if self.tool_name == "net" else None
+
 
 def new_interaction_id() -> str:
     return f"int-{os.urandom(5).hex()}"
@@ -185,6 +190,10 @@ class Resolved(Happening, frozen=True, tag="interaction_resolved"):
     answers: Answers | None = None
     auto: bool = False
 
+    @property
+    def refusal(self) -> str:
+        return self.why or (f"denied by {self.by}" if self.by else self.outcome)
+
 
 class Steered(Happening, frozen=True, tag="steer"):
     id: str
@@ -195,6 +204,14 @@ class Steered(Happening, frozen=True, tag="steer"):
 class Used(Happening, frozen=True, tag="usage"):
     usage: Usage
     source: Literal["gateway", "agent"]
+
+
+class Dialled(Happening, frozen=True, tag="host"):
+    """The first time in a turn that a host had this outcome."""
+
+    host: str
+    outcome: Reach
+    why: str | None = None
 
 
 class CheckStart(Happening, frozen=True, tag="check_start"):
@@ -239,5 +256,5 @@ AnyHappening = (
     (Submitted | TurnStart | Session | Notice | TurnEnd)
     | (TextDelta | Text | ThinkingDelta | Thinking | Planned | ToolCall | ToolResult)
     | (Opened | Status | CheckStart | Checked | Retry | Judged | Failed | Final)
-    | (Interaction | Resolved | Steered | Used)
+    | (Interaction | Resolved | Steered | Used | Dialled)
 )

@@ -2,16 +2,16 @@
 
 import asyncio
 import os
-import signal
 from collections.abc import Callable
 from pathlib import Path
 
 from kiteline.changes.tracker import Tracker
 from kiteline.runner import mail
 from kiteline.runner.agent import Agent
+from kiteline.sandbox import untrusted
 from kiteline.sandbox.guard import Guard
 from kiteline.sandbox.link import Channel
-from kiteline.sandbox.running import Sandbox
+from kiteline.sandbox.running import Sandbox, Tie
 
 
 class Workplace:
@@ -25,11 +25,12 @@ class Workplace:
         guarded = plan.isolated and not plan.read_only
         self.guard = Guard(plan.workspace, folder / mail.GUARD) if guarded else None
         self.folder = folder
-        self.tracker = Tracker(plan.workspace, folder)
+        self.tracker = Tracker(plan.workspace, folder, plan.container)
         self.in_view = False
-        self._pinned = os.open("/", os.O_PATH)  # Kept open, so that its number is not used again.
-        self._token = launch.token
-        self._on_connection = on_connection
+        self._pinned = os.open(
+            "/", untrusted.PIN
+        )  # Kept open, so that its number is not used again.
+        self.tie = Tie(folder.name, launch.token, on_connection)
 
     async def prepare(self, *, in_view: bool) -> None:
         """A view lasts for one turn, and so does the sandbox that has it mounted."""
@@ -58,21 +59,18 @@ class Workplace:
             and await asyncio.to_thread(self.guard.is_stale)
         ):
             return None
-        agent.sandbox.signal_leftovers(signal.SIGCONT)
+        agent.sandbox.resume_leftovers()
         return agent
 
     async def new_agent(self) -> Agent:
         await self.close()
         os.close(self._pinned)
-        self._pinned = os.open(self.setup.plan.workspace, os.O_PATH)
+        self._pinned = os.open(self.setup.plan.workspace, untrusted.PIN)
         if self.in_view:
             mounts = [self.tracker.view.mount]
         else:
             mounts = await asyncio.to_thread(self.guard.arm) if self.guard else []
-        sandbox = Sandbox(
-            self.setup.plan, self._token, mounts, self.folder / mail.STDERR, self._on_connection
-        )
-        self.agent = Agent(self.setup, sandbox)
+        self.agent = Agent(self.setup, Sandbox(self.setup.plan, mounts, self.folder, self.tie))
         return self.agent
 
     async def close(self) -> None:

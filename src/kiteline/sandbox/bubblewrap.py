@@ -2,17 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Sequence
-from pathlib import PurePath
+from collections.abc import Mapping, Sequence
 
 from kiteline.kernel.errors import Code, KitelineError
-from kiteline.sandbox import untrusted
-from kiteline.sandbox.plan import INNER_LIBRARY, PACKAGE, Mount, Plan, is_within
-
-SYSTEM_FOLDERS = (
-    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt"),
-    *("/nix/store", "/snap", "/home/linuxbrew", "/sys/devices/system/cpu"),
-)
+from kiteline.sandbox import cgroups, layout
+from kiteline.sandbox.plan import SYSTEM_FOLDERS, Launch, Mount, Plan
 
 _ISOLATION: tuple[str, ...] = (
     *("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"),
@@ -22,7 +16,7 @@ if os.geteuid() == 0:
     # Root with no capabilities confuses programs: tar tries to chown, and Codex cannot nest its own
     # sandbox. Files still belong to root outside.
     _ISOLATION += ("--uid", "65534", "--gid", "65534")
-_WAY_OUT = "To run with no sandbox at all, pass --sandbox none."
+_WAY_OUT = 'Or use containers: sandbox = "podman" or "docker" in config.toml.'
 
 
 def executable() -> str:
@@ -38,12 +32,7 @@ def executable() -> str:
 
 def trial(mounts: Sequence[Mount] = ()) -> list[str]:
     """A command that succeeds only where a sandbox with these mounts works."""
-    return [*_bare(mounts), "/bin/sh", "-c", ":"]
-
-
-def read_only(folders: Sequence[str]) -> list[str]:
-    """Everything before a program that is to see the system and these folders, and change none."""
-    return _bare([Mount(folder, folder) for folder in folders])
+    return [*bare(mounts), "/bin/sh", "-c", ":"]
 
 
 def explain(stderr: str) -> KitelineError:
@@ -63,42 +52,26 @@ def explain(stderr: str) -> KitelineError:
     return KitelineError(Code.UNAVAILABLE, message, f"{fix} {_WAY_OUT}")
 
 
-def command(plan: Plan, workspace_mounts: Sequence[Mount]) -> list[str]:
-    """Everything before the program to run. Also readies the mount points in the agent's home."""
-    home = plan.env["HOME"]
-    pinned = {str(folder) for name in plan.files for folder in PurePath(name).parents[:-1]}
-    mounts = [
-        Mount(plan.home, home, writable=True),
-        Mount(str(PACKAGE), f"{INNER_LIBRARY}/kiteline"),
-        # A mount point cannot be renamed, so the settings cannot be swapped with their folder.
-        *(Mount(f"{plan.home}/{name}", f"{home}/{name}", writable=True) for name in pinned),
-        *(Mount(f"{plan.home}/{name}", f"{home}/{name}") for name in plan.files),
-        *plan.mounts,
-        *workspace_mounts,
-    ]
-    if not any(mount.target == plan.workspace for mount in workspace_mounts):
-        mounts.append(Mount(plan.workspace, plan.workspace, writable=not plan.read_only))
-    steps = [(mount.target, _options(mount)) for mount in mounts]
-    steps += [
-        (path, ["--tmpfs"] if os.path.isdir(path) else ["--ro-bind", os.devnull])
-        for path in plan.hidden
-        if os.path.exists(path)
-    ]
-    line = _bare(())
-    for target, options in sorted(steps, key=lambda step: step[0]):  # A folder before its contents.
-        line += [*options, target]
-    for mount in (*plan.mounts, Mount(plan.workspace, plan.workspace)):
-        if mount.target != home and is_within(mount.target, home):
-            _clear_way(plan.home, os.path.relpath(mount.target, home))
-    return [*line, "--chdir", plan.workspace, "--"]
+def launch(plan: Plan, mounts: Sequence[Mount], env: Mapping[str, str], runner: str) -> Launch:
+    group = f"kiteline-{runner}-{os.urandom(4).hex()}"
+    command = [*bare(layout.mounts(plan, mounts)), "--chdir", plan.workspace, "--"]
+    return Launch(cgroups.enter(plan.limits, group) + command, env, lambda: cgroups.remove(group))
 
 
-def _bare(mounts: Sequence[Mount]) -> list[str]:
+def reap(runner: str) -> None:
+    """Its processes have died with their parent."""
+    cgroups.remove(f"kiteline-{runner}-*")
+
+
+def bare(mounts: Sequence[Mount]) -> list[str]:
+    """Everything before a program that is to have the system and these mounts."""
     more = [option for mount in mounts for option in (*_options(mount), mount.target)]
     return [executable(), *_ISOLATION, *_system(), *more]
 
 
 def _options(mount: Mount) -> list[str]:
+    if mount.source == layout.EMPTY:
+        return ["--tmpfs"]
     if mount.overlay:
         return ["--overlay-src", mount.source, "--overlay", *mount.overlay]
     return ["--bind" if mount.writable else "--ro-bind", mount.source]
@@ -112,10 +85,3 @@ def _system() -> list[str]:
         elif os.path.isdir(folder):
             options += ["--ro-bind", folder, folder]
     return options
-
-
-def _clear_way(home: str, relative: str) -> None:
-    """An earlier run may have left a link where bubblewrap is about to make a mount point."""
-    with untrusted.reach(home, relative, clear=True) as path:
-        if path.is_symlink():
-            path.unlink()

@@ -66,7 +66,7 @@ class Guard:
         for root in found.roots:
             real = self._workspace / root
             # While it is open, no other file can get its inode number and pass for it.
-            self._pins[root] = os.open(real, os.O_PATH | os.O_NOFOLLOW)
+            self._pins[root] = os.open(real, untrusted.PIN)
             _copy(real, self._pristine / root)
             if real.is_symlink() or not (real.is_file() or real.is_dir()):
                 continue

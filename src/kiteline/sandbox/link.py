@@ -1,6 +1,6 @@
 """Many byte streams over one: the sandbox's only tie to the outside.
 
-Channel 0 is the agent's stdio, and every other is a connection to one of the hub's two services. A
+Channel 0 is the agent's stdio, and every other is a connection to one of the hub's services. A
 channel may have only a window of unacknowledged bytes, so one that stalls holds up no other and
 memory stays bounded. The same code runs at both ends, and neither trusts the other.
 """
@@ -14,10 +14,11 @@ from typing import Protocol
 
 WINDOW = 256 << 10
 MAX_CHANNELS = 256
-MODELS, COMMANDS = range(2)  # the services
+MODELS, COMMANDS, PROXY = range(3)  # the services; any other number is a forwarded port
+NOTE, PAUSE, RESUME, END = range(4)  # orders to the tether, about what a turn leaves running
 
-_HEADER = struct.Struct("!BII")  # kind, channel, count of bytes or else a service
-_OPEN, _DATA, _END, _CREDIT = range(4)
+_HEADER = struct.Struct("!BII")  # kind, channel, count of bytes or else a service or an order
+_OPEN, _DATA, _END, _CREDIT, _ORDER = range(5)
 
 
 class Reactor(Protocol):
@@ -170,6 +171,7 @@ class Link:
     ) -> None:
         self.reactor = reactor
         self.closed = False
+        self.on_order: Callable[[int], object] = lambda order: None
         self.stdio = Channel(self, 0)
         self.channels = {0: self.stdio}
         self._source = source
@@ -190,6 +192,9 @@ class Link:
         channel = self.channels[self._opened] = Channel(self, self._opened, service)
         self.send(_OPEN, self._opened, service)
         return channel
+
+    def order(self, order: int) -> None:
+        self.send(_ORDER, 0, order)
 
     def send(self, kind: int, number: int, count: int = 0, data: bytes = b"") -> None:
         self._outlet.write(_HEADER.pack(kind, number, count) + data)
@@ -230,6 +235,9 @@ class Link:
         return len(self._outlet.backlog) <= 2 * WINDOW * (len(self.channels) + 1)
 
     def _take(self, kind: int, number: int, count: int, data: bytes) -> bool:
+        if kind == _ORDER:
+            self.on_order(count)
+            return True
         channel = self.channels.get(number)
         if kind == _OPEN and channel is None:
             channel = self.channels[number] = Channel(self, number, count)

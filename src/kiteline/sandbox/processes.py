@@ -1,14 +1,29 @@
 """Finding and signalling all that descends from a process, whatever group or session it is in."""
 
 import os
+import select
 import signal
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
+def exit_handle(pid: int) -> int:
+    """A descriptor that becomes readable when a child has exited."""
+    if sys.platform == "darwin":
+        queue = select.kqueue()
+        exited = select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)
+        queue.control([exited], 0)
+        return os.dup(queue.fileno())
+    return os.pidfd_open(pid)
+
+
 def children(pid: int) -> list[int]:
+    if sys.platform == "darwin":
+        with os.popen(f"exec /usr/bin/pgrep -P {pid}") as listed:
+            return list(map(int, listed))
     found: list[int] = []
     with suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
@@ -31,6 +46,28 @@ def signal_each(pids: Iterable[int], number: int) -> None:
             os.kill(pid, number)
 
 
+class Leftovers:
+    """What an agent starts for a task. Between turns nobody is watching, so that has to wait."""
+
+    def __init__(self) -> None:
+        self._spared: set[int] = set()
+        self._paused: set[int] = set()
+
+    def spare_those_running(self) -> None:
+        self._spared = set(descendants(os.getpid()))
+
+    def pause(self) -> None:
+        while running := set(descendants(os.getpid())) - self._spared - self._paused:
+            signal_each(running, signal.SIGSTOP)
+            self._paused |= running
+
+    def signal(self, number: int) -> None:
+        """Let them go on, or end them."""
+        if self._paused:
+            signal_each(self._paused.intersection(descendants(os.getpid())), number)
+            self._paused = set()
+
+
 def end_descendants() -> None:
     with suppress(ChildProcessError):
         while True:
@@ -48,6 +85,7 @@ def signal_when_orphaned(number: signal.Signals) -> None:
 
 
 def _prctl(option: int, value: int) -> None:
-    import ctypes
+    if sys.platform == "linux":
+        import ctypes
 
-    ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)

@@ -8,54 +8,64 @@ import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from kiteline.sandbox import bubblewrap, untrusted
+from kiteline.sandbox import engines, layout, link
 from kiteline.sandbox.link import Channel, Link, command_socket
-from kiteline.sandbox.plan import COMMAND, GATEWAY, TOKEN, WAY_OUT, Mount, Plan, inner_command
+from kiteline.sandbox.plan import (
+    GATEWAY,
+    GATEWAY_PORT,
+    PROXY_PORT,
+    TOKEN,
+    WAY_OUT,
+    Mount,
+    Plan,
+    inner_command,
+)
 from kiteline.sandbox.processes import descendants, signal_each
 
-_PORT = 28137  # Any would do: the network namespace is new.
+_PATIENCE = 5  # with the tether, which the agent may have got at
 _STDERR_KEPT = 4000
+
+STDERR = "stderr"
 
 
 def describe_exit(code: int) -> str:
     """`code` is negative for a signal, or as a shell has it."""
     number = -code if code < 0 else code - 128
-    if 0 < number < signal.SIGRTMIN and number in signal.valid_signals():
+    if 0 < number < 32:
         return f"was killed by {signal.Signals(number).name}"
     return f"exited with status {code}"
 
 
+class Tie(NamedTuple):
+    """A sandbox's tie to its runner."""
+
+    runner: str
+    token: str
+    on_connection: Callable[[Channel], object]  # gets each call to the hub
+
+
 class Sandbox:
-    """Starts a plan. `stdio` is joined to the agent; `on_connection` gets each call to the hub."""
+    """Starts a plan. `stdio` is joined to the agent, and `folder` keeps its last stderr."""
 
     def __init__(
-        self,
-        plan: Plan,
-        token: str,
-        workspace_mounts: Sequence[Mount],
-        stderr_file: Path,
-        on_connection: Callable[[Channel], object],
+        self, plan: Plan, workspace_mounts: Sequence[Mount], folder: Path, tie: Tie
     ) -> None:
-        port = _PORT if plan.isolated else _free_port()
+        forwarded = [int(host.rpartition(":")[2]) for host in plan.forwarded]
+        ports = [GATEWAY_PORT, PROXY_PORT, *forwarded] if plan.isolated else [_free_port()]
 
         def fill(text: str) -> str:
-            text = text.replace(WAY_OUT, command_socket(port))
-            return text.replace(GATEWAY, f"http://127.0.0.1:{port}").replace(TOKEN, token)
+            text = text.replace(WAY_OUT, command_socket(ports[0]))
+            return text.replace(GATEWAY, f"http://127.0.0.1:{ports[0]}").replace(TOKEN, tie.token)
 
-        os.makedirs(plan.home, exist_ok=True)
-        for name, text in plan.files.items():
-            with untrusted.reach(plan.home, name, clear=True) as path:
-                untrusted.remove(path)
-                path.write_text(fill(text), "utf-8")
-                if name == COMMAND:
-                    path.chmod(0o700)
-        command = [
-            *(bubblewrap.command(plan, workspace_mounts) if plan.isolated else ()),
-            *inner_command("kiteline.sandbox.tether", isolated=plan.isolated),
-            str(port),
-            *map(fill, plan.command),
-        ]
+        layout.furnish(plan, {name: fill(text) for name, text in plan.files.items()})
+        env = {name: fill(value) for name, value in plan.env.items()}
+        self._launch = engines.launch(plan, workspace_mounts, env, folder, tie.runner)
+        self._contained = plan.container is not None
+        tether = inner_command("kiteline.sandbox.tether", plan)
+        command = [*self._launch.command, *tether, ",".join(map(str, ports))]
+        command += map(fill, plan.command)
         (its_in, sink), (source, its_out), (errors, its_errors) = os.pipe(), os.pipe(), os.pipe()
         try:
             self._process = subprocess.Popen(
@@ -64,23 +74,24 @@ class Sandbox:
                 stdout=its_out,
                 stderr=its_errors,
                 cwd=plan.workspace,
-                env={name: fill(value) for name, value in plan.env.items()},
-                umask=0o022,
+                env=self._launch.env,
             )
         finally:
             for fd in (its_in, its_out, its_errors):
                 os.close(fd)
 
         self._loop = asyncio.get_running_loop()
-        self._link = Link(self._loop, source, sink, on_connection)
+        self._link = Link(self._loop, source, sink, tie.on_connection)
+        self._link.on_order = lambda _: self._at_rest.set()
         self.stdio, joined = socket.socketpair()
         self._link.stdio.attach_socket(joined.detach())
         self._stderr = b""
-        self._stderr_file = stderr_file
+        self._stderr_file = folder / STDERR
         self._silent = asyncio.Event()
         self._loop.add_reader(errors, self._read_stderr, errors)
-        self._own: set[int] = set()
-        self._paused: set[int] = set()
+        self._at_rest = asyncio.Event()
+        self._killed = asyncio.Event()
+        self._life = asyncio.create_task(self._live())
 
     @property
     def stderr(self) -> str:
@@ -88,29 +99,41 @@ class Sandbox:
 
     def note_own_processes(self) -> None:
         """What runs now is the agent itself. Whatever comes later, it started for a task."""
-        self._own = set(descendants(self._process.pid))
+        self._link.order(link.NOTE)
 
-    def pause_leftovers(self) -> None:
-        """Between turns nobody is watching, so what a turn left running has to wait."""
-        while running := set(descendants(self._process.pid)) - self._own - self._paused:
-            signal_each(running, signal.SIGSTOP)
-            self._paused |= running
+    async def pause_leftovers(self) -> None:
+        self._at_rest.clear()
+        self._link.order(link.PAUSE)
+        if not await _any_set(self._at_rest, self._silent, timeout=_PATIENCE):
+            self.kill()
+            await self.wait()
 
-    def signal_leftovers(self, number: signal.Signals) -> None:
-        """Let them go on, or end them."""
-        if self._paused:
-            signal_each(self._paused.intersection(descendants(self._process.pid)), number)
-            self._paused = set()
+    def resume_leftovers(self) -> None:
+        self._link.order(link.RESUME)
+
+    def end_leftovers(self) -> None:
+        self._link.order(link.END)
 
     def kill(self) -> None:
-        if self._process.returncode is None:
+        if self._process.returncode is None and not self._contained:
             signal_each(descendants(self._process.pid), signal.SIGKILL)
-        self._link.close()  # With no namespace to end, the tether catches what forked meanwhile.
+        self._link.close()  # At that, a tether ends all that it has started.
+        self._killed.set()
 
     async def wait(self) -> int:
         """Its exit status, once every process in it is gone."""
+        return await asyncio.shield(self._life)
+
+    async def _live(self) -> int:
+        await _any_set(self._silent, self._killed)
+        if not await _any_set(self._silent, timeout=_PATIENCE):
+            await asyncio.to_thread(self._launch.clear)
+            self._process.kill()
         await self._silent.wait()
-        return await asyncio.to_thread(self._process.wait)
+        status = await asyncio.to_thread(self._process.wait)
+        if status < 0 or not self._contained:  # Else the engine has removed its container.
+            await asyncio.to_thread(self._launch.clear)
+        return status
 
     def _read_stderr(self, fd: int) -> None:
         if data := os.read(fd, 1 << 16):
@@ -121,6 +144,16 @@ class Sandbox:
             self._loop.remove_reader(fd)
             os.close(fd)
             self._silent.set()
+
+
+async def _any_set(*events: asyncio.Event, timeout: float | None = None) -> bool:
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    try:
+        await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
+    return any(event.is_set() for event in events)
 
 
 def _free_port() -> int:

@@ -1,4 +1,4 @@
-"""The first process in a sandbox: `tether PORT COMMAND...`.
+"""The first process in a sandbox: `tether GATEWAY[,PROXY[,FORWARDED...]] COMMAND...`, by ports.
 
 It starts the agent, and carries the agent's stdio and its connections to the hub over its own.
 When the agent ends, or the runner does, it ends all that the agent started. Standard library only.
@@ -16,8 +16,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from kiteline.sandbox.link import COMMANDS, MAX_CHANNELS, MODELS, Channel, Link, command_socket
-from kiteline.sandbox.processes import adopt_orphans, end_descendants
+from kiteline.sandbox import link as protocol
+from kiteline.sandbox.link import COMMANDS, MAX_CHANNELS, MODELS, PROXY, Channel, Link
+from kiteline.sandbox.processes import Leftovers, adopt_orphans, end_descendants
 
 
 class SelectReactor:
@@ -48,19 +49,16 @@ class SelectReactor:
 
 
 class Tether:
-    def __init__(self, port: int, command: list[str]) -> None:
+    def __init__(self, ports: list[int], command: list[str]) -> None:
         self._reactor = SelectReactor()
         self._link = Link(self._reactor, 0, 1, on_open=lambda channel: None)
+        self._link.on_order = self._obey
+        self._leftovers = Leftovers()
         self._status: int | None = None
 
-        for family, address, service in (
-            (_socket.AF_INET, ("127.0.0.1", port), MODELS),
-            (_socket.AF_UNIX, f"\0{command_socket(port)}", COMMANDS),
-        ):
-            listener = _socket.socket(family)
-            listener.bind(address)
-            listener.listen(MAX_CHANNELS)
-            self._reactor.add_reader(listener.fileno(), partial(self._accept, listener, service))
+        for port, service in zip(ports, (MODELS, PROXY, *ports[2:]), strict=False):
+            self._listen(_socket.AF_INET, ("127.0.0.1", port), service)
+        self._listen(_socket.AF_UNIX, f"\0{protocol.command_socket(ports[0])}", COMMANDS)
 
         self._wakeup, ring = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(ring, warn_on_full_buffer=False)
@@ -93,6 +91,24 @@ class Tether:
         while not link.closed and not (link.stdio.exhausted and link.flushed):
             self._reactor.step()
         return self._status or 0
+
+    def _listen(self, family: int, address: tuple[str, int] | str, service: int) -> None:
+        listener = _socket.socket(family)
+        if family == _socket.AF_INET:  # Its connections inherit this.
+            listener.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+        listener.bind(address)
+        listener.listen(MAX_CHANNELS)
+        self._reactor.add_reader(listener.fileno(), partial(self._accept, listener, service))
+
+    def _obey(self, order: int) -> None:
+        match order:
+            case protocol.NOTE:
+                self._leftovers.spare_those_running()
+            case protocol.PAUSE:
+                self._leftovers.pause()
+                self._link.order(order)  # It is done.
+            case _:
+                self._leftovers.signal(signal.SIGKILL if order == protocol.END else signal.SIGCONT)
 
     def _accept(self, listener: _socket.socket, service: int) -> None:
         fd, _ = listener._accept()  # type: ignore[attr-defined]
@@ -128,8 +144,9 @@ def _hang_up(channel: Channel, fd: int) -> None:
 def main() -> None:
     if os.getpid() != 1:  # With no PID namespace, orphans come here only on request.
         adopt_orphans()
+    os.umask(0o022)
     try:
-        tether = Tether(int(sys.argv[1]), sys.argv[2:])
+        tether = Tether([int(port) for port in sys.argv[1].split(",")], sys.argv[2:])
     except OSError as error:
         print(f"Cannot run {sys.argv[2]}: {error.strerror}", file=sys.stderr)
         sys.exit(127)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,7 +11,11 @@ from pathlib import Path
 # A file can change again within one tick of the coarsest file system's clock.
 CLOCK_TICK_NS = 2_000_000_000
 
-_FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+# Opens anything, only to keep hold of it. A link is not followed.
+if sys.platform == "darwin":
+    PIN = os.O_EVTONLY | os.O_SYMLINK | os.O_NONBLOCK
+else:
+    PIN = os.O_PATH | os.O_NOFOLLOW
 
 
 @contextmanager
@@ -20,7 +25,7 @@ def reach(root: str, relative: str, *, make: bool = True, clear: bool = False) -
     A link or file on the way raises NotADirectoryError, or with `clear` is replaced by a folder.
     """
     *folders, name = relative.split("/")
-    fd = os.open(root, os.O_PATH | os.O_DIRECTORY)
+    fd = os.open(f"{root}/.", PIN)
     try:
         for folder in folders:
             if clear:
@@ -31,9 +36,12 @@ def reach(root: str, relative: str, *, make: bool = True, clear: bool = False) -
                     os.mkdir(folder, dir_fd=fd)
                     # The hub's own umask is not for a workspace.
                     os.chmod(folder, 0o755, dir_fd=fd)
-            fd, parent = os.open(folder, _FOLDER, dir_fd=fd), fd
+            fd, parent = os.open(folder, PIN | os.O_DIRECTORY, dir_fd=fd), fd
             os.close(parent)
-        yield Path(f"/proc/self/fd/{fd}", name)
+        # macOS has no such path. There, a process that is running could still put a link in.
+        yield (
+            Path(root, relative) if sys.platform == "darwin" else Path(f"/proc/self/fd/{fd}", name)
+        )
     finally:
         os.close(fd)
 
@@ -62,6 +70,10 @@ def is_folder(path: Path | str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
+def is_file(path: Path | str) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
 def unlock(folder: Path | str) -> None:
     """Give the owner back the rights to a folder that an agent, running as them, took away."""
     if is_folder(folder) and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
@@ -81,6 +93,13 @@ def remove(path: Path | str) -> None:
         shutil.rmtree(path)
     else:
         Path(path).unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """In place, and through no link."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK
+    with open(os.open(path, flags, 0o600), "w", encoding="utf-8") as file:
+        file.write(text)
 
 
 def read_text(path: Path | str, limit: int = 1 << 20) -> str | None:

@@ -9,11 +9,12 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from kiteline.home import CONFIG
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.sandbox import untrusted
-from kiteline.sandbox.bubblewrap import SYSTEM_FOLDERS
-from kiteline.sandbox.plan import Mount, is_within
+from kiteline.sandbox.plan import SYSTEM_FOLDERS, Mount, is_within
 
 # Under the home folder. Not all of ~/.cargo, ~/.m2 or ~/.gradle, as those hold credentials too.
 _TOOLCHAINS = (
@@ -31,31 +32,73 @@ _MARKS_OF_AN_INSTALLATION = (
     "pkg/tool",
     "release",
 )
-_CREDENTIALS = (".ssh", ".gnupg", ".aws", ".kube", ".docker", ".azure", ".config/gcloud")
-_NEVER_A_WORKSPACE = ("/proc", "/sys", "/dev", "/etc", "/run/kiteline")
+# Under the home folder: folders of credentials, and then files.
+_CREDENTIALS = (
+    *(".ssh", ".gnupg", ".aws", ".kube", ".docker", ".azure", ".config/gcloud", ".config/gh"),
+    *(".password-store", ".local/share/keyrings", "Library/Keychains"),
+)
+_LOGINS = (
+    *(".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json"),
+    *(".kimi-code/credentials", ".local/share/opencode/auth.json", ".config/git/credentials"),
+    *(".cargo/credentials.toml", ".m2/settings.xml", ".gradle/gradle.properties"),
+)
+# Wherever they lie.
+_CREDENTIAL_NAMES = {
+    *(".ssh", ".gnupg", ".aws", ".kube", ".docker", ".azure", ".gcloud", ".netrc", ".npmrc"),
+    *(".pypirc", ".pgpass", ".git-credentials", ".env", "id_rsa", "id_ecdsa", "id_ed25519"),
+}
+_NEVER_MOUNTED = ("/proc", "/sys", "/dev", "/etc", "/run/kiteline")
 
 
-def check_workspace(folder: str, *, roots: Iterable[str], home: str, state: str) -> str:
+class Bounds(NamedTuple):
+    """Real paths that no sandbox gets."""
+
+    home: str
+    state: str
+
+
+def objection(real: str, bounds: Bounds, *, writing: bool) -> str | None:
+    """Why a sandbox may not have this path."""
+    home, state = bounds
+    if is_within(home, real):
+        return "contains your home folder"
+    if is_within(real, state) or (writing and is_within(state, real)):
+        return f"overlaps the hub's state, {state}"
+    if any(is_within(system, real) for system in SYSTEM_FOLDERS) or any(
+        is_within(real, system) for system in _NEVER_MOUNTED
+    ):
+        return "is a system folder"
+    folders = [os.path.join(home, name) for name in _CREDENTIALS]
+    if any(is_within(real, folder) or (writing and is_within(folder, real)) for folder in folders):
+        return "holds credentials"
+    if writing and is_within(settings := os.path.realpath(f"{state}/{CONFIG}"), real):
+        return f"holds the hub's settings, {settings}"
+    return None
+
+
+def is_credential(path: str, home: str) -> bool:
+    known = (os.path.join(home, name) for name in (*_CREDENTIALS, *_LOGINS))
+    names = path.lower().split("/")
+    return not _CREDENTIAL_NAMES.isdisjoint(names) or any(is_within(path, c) for c in known)
+
+
+def credentials_in(folders: Iterable[str]) -> Iterator[str]:
+    """At their top. A link needs no cover, as it leads only to what the sandbox has anyway."""
+    paths = (os.path.join(folder, name) for folder in folders for name in _CREDENTIAL_NAMES)
+    return (path for path in paths if os.path.exists(path) and not os.path.islink(path))
+
+
+def check_workspace(folder: str, roots: Iterable[str], bounds: Bounds) -> str:
     """The real path of `folder`, if an agent may work there."""
 
-    def refusal(reason: str, remedy: str = "Work in a project's own folder.") -> KitelineError:
+    def refusal(reason: str, remedy: str) -> KitelineError:
         return KitelineError(Code.CWD_NOT_ALLOWED, f"The workspace {real} {reason}.", remedy)
 
     real = os.path.realpath(folder)
     if not os.path.isdir(real):
         raise refusal("is not a folder", "Check --cwd.")
-    if is_within(home, real):
-        raise refusal("contains your home folder")
-    if is_within(state, real) or is_within(real, state):
-        raise refusal(f"overlaps the hub's state, {state}", "Use another, or move KITELINE_HOME.")
-    if any(is_within(system, real) for system in SYSTEM_FOLDERS) or any(
-        is_within(real, system) for system in _NEVER_A_WORKSPACE
-    ):
-        raise refusal("is a system folder")
-    if any(is_within(os.path.join(home, c), real) for c in _CREDENTIALS) or any(
-        is_within(real, os.path.join(home, c)) for c in _CREDENTIALS
-    ):
-        raise refusal("holds credentials")
+    if reason := objection(real, bounds, writing=True):
+        raise refusal(reason, "Work in a project's own folder.")
     allowed = [os.path.realpath(os.path.expanduser(root)) for root in roots]
     if not any(is_within(real, root) for root in allowed):
         raise refusal(
@@ -113,10 +156,11 @@ def repository_of(workspace: str) -> list[str]:
 
 
 def read_only_mounts(
-    paths: Iterable[str], *, workspace: str, home: str, state: str
+    paths: Iterable[str], present: Iterable[str], bounds: Bounds
 ) -> tuple[Mount, ...]:
-    """Mounts for those of `paths` that exist, are not visible already, and give nothing away."""
-    covered = [*SYSTEM_FOLDERS, workspace, state]
+    """Mounts for those of `paths` that exist, are not `present` already, and give nothing away."""
+    home, state = bounds
+    covered = [*present, state]
     mounts = []
     for path in sorted({os.path.normpath(path) for path in paths}):
         if any(is_within(path, folder) for folder in covered) or not os.path.exists(path):
@@ -128,23 +172,22 @@ def read_only_mounts(
     return tuple(mounts)
 
 
-def hidden_paths(mounts: Iterable[Mount], *, home: str, state: str) -> tuple[str, ...]:
+def hidden_paths(mounts: Iterable[Mount], bounds: Bounds) -> set[str]:
     """What has to be covered, since a folder that the sandbox gets contains it."""
-    private = [state, *(os.path.join(home, name) for name in _CREDENTIALS)]
-    system = [Mount(folder, folder) for folder in SYSTEM_FOLDERS]
-    exposed = {
+    home, state = bounds
+    private = [state, *(os.path.join(home, name) for name in (*_CREDENTIALS, *_LOGINS))]
+    return {
         mount.target + path.removeprefix(mount.source)
-        for mount in (*system, *mounts)
+        for mount in mounts
         for path in private
         if is_within(path, mount.source)
         # The agent's own home already covers a home that lies in a system folder.
         and not (is_within(home, mount.source) and is_within(path, home))
     }
-    return (*sorted(exposed), *_private_to_root())
 
 
 @functools.cache
-def _private_to_root() -> list[str]:
+def private_to_root() -> tuple[str, ...]:
     """A sandbox has its user's rights to files, and root's reach /etc/shadow and host keys."""
     found = []
     for parent, folders, files in os.walk("/etc") if os.geteuid() == 0 else ():
@@ -152,4 +195,4 @@ def _private_to_root() -> list[str]:
             if not os.lstat(f"{parent}/{name}").st_mode & stat.S_IROTH:
                 found.append(f"{parent}/{name}")
                 folders[:] = [folder for folder in folders if folder != name]
-    return found
+    return tuple(found)

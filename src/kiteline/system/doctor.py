@@ -8,12 +8,14 @@ from functools import partial
 from kiteline.agents import catalog
 from kiteline.agents.catalog import Entry, Environment
 from kiteline.agents.planning import Planner
-from kiteline.config import ConfigFile
+from kiteline.agents.trials import Trials, limits_of
+from kiteline.config import Config, ConfigFile
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.findings import Diagnosis, Grade, examine
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
+from kiteline.sandbox import mounts
 from kiteline.system.lifecycle import Lifecycle
 
 _LOW_DISK = 200 << 20
@@ -21,29 +23,38 @@ _LOW_DISK = 200 << 20
 
 class Doctor:
     def __init__(
-        self, config: ConfigFile, planner: Planner, secrets: Secrets, lifecycle: Lifecycle
+        self,
+        config: ConfigFile,
+        planner: Planner,
+        trials: Trials,
+        secrets: Secrets,
+        lifecycle: Lifecycle,
     ) -> None:
         self._lifecycle = lifecycle
         self._config = config
         self._planner = planner
+        self._trials = trials
         self._secrets = secrets
 
     @operation("hub.doctor", Role.ADMIN)
     async def doctor(self, caller: Caller, *, env: Environment | None = None) -> Diagnosis:
         """Check the settings, the sandbox and the installed agents, and name each fix."""
         shell, config = catalog.shell_of(caller, env), self._config.last_good()
+        self._trials.forget()
         sandbox_matters: Grade = "warning" if config.sandbox == "none" else "failed"
         checks = [
             await examine("state", self._check_state),
             await examine("config", self._check_config),
-            await examine("sandbox", self._check_sandbox, sandbox_matters),
+            await examine("sandbox", partial(self._check_sandbox, config, shell), sandbox_matters),
         ]
-        if checks[1].status == "ok":
-            checks += [
-                await examine(name, partial(self._check_agent, entry, shell), "warning")
-                for name, entry in catalog.entries(config).items()
-                if name in config.agents or entry.program(shell)
-            ]
+        works = checks[2].status == "ok"
+        if works:
+            checks.append(await examine("limits", partial(self._check_limits, config), "warning"))
+        if checks[1].status == "ok" and (works or not config.engine):
+            for name, entry in catalog.entries(config).items():
+                if name in config.agents or await self._is_installed(config, entry, shell):
+                    check = partial(self._check_agent, config, entry, shell)
+                    checks.append(await examine(name, check, "warning"))
         if config.remote:
             checks.append(await examine("remote", self._check_remote))
         return Diagnosis.of(checks)
@@ -58,17 +69,39 @@ class Doctor:
     async def _check_config(self) -> str:
         config = self._config.load()
         for entry in catalog.entries(config).values():
-            for path in (*config.mounts, *entry.config.mounts):
-                if not os.path.exists(os.path.expanduser(path)):
-                    message = f"The mount {path} does not exist."
+            stated = [*config.mounts, *entry.config.mounts]
+            mounts.stated(stated, self._planner.bounds)
+            for mount in map(mounts.parse, [*stated, *config.mount_roots]):
+                if not os.path.exists(mount.source):
+                    message = f"The mount {mount.target} does not exist."
                     raise KitelineError(Code.BAD_CONFIG, message, "Correct it in config.toml.")
         if config.default_agent:
             catalog.choose(config, config.default_agent, {})
         return str(self._config.path) if self._config.path.exists() else "the defaults"
 
-    async def _check_sandbox(self) -> str:
-        await self._planner.try_sandbox()
+    async def _check_sandbox(self, config: Config, shell: Mapping[str, str]) -> str:
+        if config.engine:
+            image = await self._trials.image(config, config.engine, None, shell)
+            return f"{config.engine} makes one, from {image.container.image}"
+        await self._trials.bubblewrap(config)
         return "bubblewrap makes one"
+
+    async def _check_limits(self, config: Config) -> str:
+        if not (config.engine or (await self._trials.bubblewrap(config)).keeper):
+            raise KitelineError(
+                Code.UNAVAILABLE,
+                "Nothing here holds a sandbox to limits on memory, CPU and processes.",
+                "Start your own systemd with `loginctl enable-linger`, or use containers.",
+            )
+        limits = limits_of(config)
+        memory, cpus = (limits.memory or 0) / (1 << 30), limits.cpus or "all"
+        return f"{memory:.1f} GiB, {cpus} CPUs and {limits.processes} processes for each sandbox"
+
+    async def _is_installed(self, config: Config, entry: Entry, shell: Mapping[str, str]) -> bool:
+        if config.engine:
+            image = await self._trials.image(config, config.engine, None, shell)
+            return entry.name in image.programs
+        return bool(entry.program(shell))
 
     async def _check_remote(self) -> str:
         if url := self._lifecycle.remote_url:
@@ -78,11 +111,18 @@ class Doctor:
             Code.BAD_CONFIG, message, "Run `kiteline restart`."
         )
 
-    async def _check_agent(self, entry: Entry, shell: Mapping[str, str]) -> str:
-        program = entry.require_program(shell)
+    async def _check_agent(self, config: Config, entry: Entry, shell: Mapping[str, str]) -> str:
+        if config.engine:
+            image = await self._trials.image(config, config.engine, entry.config.image, shell)
+            program = image.require_program(entry)
+        else:
+            program = entry.require_program(shell)
         if entry.preset is None:
             return program
-        await catalog.check_node(entry, shell)
+        if not config.engine:
+            await catalog.check_node(entry, shell)
+        if entry.login and not entry.config.provider:
+            return f"{program}, logged in"
         providers = (entry.config.provider,) if entry.config.provider else entry.preset.providers
         routes = await self._secrets.credentials(providers, shell)
         if not routes:

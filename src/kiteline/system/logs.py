@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from kiteline.kernel.redaction import REDACTED, Redactor
+
 _CREDENTIAL = re.compile(
     r"\b(?:k[tm]_[0-9a-f]{16,}|sk-[\w-]{8,}|[0-9a-f]{64})\b"
     r"|(?:(?<=bearer )|(?<=token=)|(?<=key=))[^\s&'\"]+",
@@ -14,6 +16,10 @@ _CREDENTIAL = re.compile(
 
 
 class JsonLines(logging.Formatter):
+    def __init__(self, redactor: Redactor) -> None:
+        super().__init__()
+        self._redactor = redactor
+
     def format(self, record: logging.LogRecord) -> str:
         texts = {"message": record.getMessage()}
         if record.exc_info:
@@ -25,12 +31,12 @@ class JsonLines(logging.Formatter):
             **{name: _safe(text) for name, text in texts.items()},
             **getattr(record, "facts", {}),
         }
-        return msgspec.json.encode(line).decode()
+        return msgspec.json.encode(self._redactor.blank(line)).decode()
 
 
-def configure() -> None:
+def configure(redactor: Redactor) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonLines())
+    handler.setFormatter(JsonLines(redactor))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("kiteline").setLevel(logging.INFO)
     # It would log each malformed request, with its headers, and anyone can send those.
@@ -43,4 +49,4 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 
 
 def _safe(text: str) -> str:
-    return _CREDENTIAL.sub("[secret]", text.encode(errors="replace").decode())
+    return _CREDENTIAL.sub(REDACTED, text.encode(errors="replace").decode())

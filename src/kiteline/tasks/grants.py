@@ -7,7 +7,10 @@ from collections.abc import Iterable, Sequence
 
 from kiteline.changes import globs
 from kiteline.config import GrantKind
+from kiteline.kernel import hosts
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.hosts import Host, Rule
+from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape
 from kiteline.runner.vocabulary import Action, Need
 from kiteline.tasks import commands
@@ -17,7 +20,8 @@ _FILE_TOOLS = ("write", "edit")
 # A pattern ends at the first bracket that the next grant, or the end, follows.
 _GRANT = re.compile(r"[\s,]*([\w*:.-]+)\s*(?:\((.*?)\)\s*(?=,|\Z)|(?=[\s,]|\Z))[\s,]*", re.DOTALL)
 _URL = re.compile(r"([\w*]+://[\w.:*\[\]-]+)((?:[/?#].*)?)")
-_FORMS = "Grants look like: write, edit, bash, fetch, '*', an MCP tool's name, 'bash(pytest *)'."
+_BUILT_IN = (*_KINDS, "read", "net")
+_FORMS = "Grants look like: write, edit, bash, '*', 'bash(pytest *)', 'net(pypi.org)', an MCP tool."
 
 
 class Grant(Shape, frozen=True):
@@ -48,10 +52,15 @@ def parse(texts: Iterable[str]) -> list[Grant]:
 
 
 def _grant(tool: str, pattern: str | None) -> Grant:
-    if tool.lower() in (*_KINDS, "read"):
+    if tool.lower() in _BUILT_IN:
         tool = tool.lower()
-    elif meant := difflib.get_close_matches(tool.lower(), [*_KINDS, "read"], 1, 0.8):
+    elif meant := difflib.get_close_matches(tool.lower(), _BUILT_IN, 1, 0.8):
         raise KitelineError(Code.BAD_PARAMS, f"{tool!r} is no grant.", f"Did you mean {meant[0]}?")
+    if tool == "net":
+        try:
+            return Grant(tool, str(Rule.parse("*" if pattern is None else pattern)))
+        except ValueError as error:
+            raise KitelineError(Code.BAD_PARAMS, f"{error}.", "Give each host a grant.") from None
     if pattern is None:
         return Grant(tool)
     pattern = pattern.strip()
@@ -62,7 +71,7 @@ def _grant(tool: str, pattern: str | None) -> Grant:
     grant = Grant(tool, pattern)
     if tool not in _KINDS or not pattern:
         message = f"{grant} cannot be narrowed like that."
-        raise KitelineError(Code.BAD_PARAMS, message, "write, edit, bash and fetch take a pattern.")
+        raise KitelineError(Code.BAD_PARAMS, message, "Only built-in grants take a pattern.")
     if tool == "bash" and len(commands.split(pattern) or ()) != 1:
         message = f"{grant} is not one plain command."
         remedy = "Give each command a grant of its own, with no redirection or substitution."
@@ -73,8 +82,8 @@ def _grant(tool: str, pattern: str | None) -> Grant:
 def check_enforceable(
     grants: Iterable[Grant], agent: str, enforces: Sequence[GrantKind], servers: Sequence[str]
 ) -> None:
-    """The hub makes the calls to `servers` itself, so those take nothing of the agent."""
-    grants = [grant for grant in grants if grant.server not in servers]
+    """The hub itself calls `servers` and dials hosts, so those take nothing of the agent."""
+    grants = [grant for grant in grants if grant.server not in servers and grant.tool != "net"]
     if Grant("*") in grants:
         return
     for grant in grants:
@@ -87,7 +96,20 @@ def check_enforceable(
             )
 
 
+def hosts_in(grants: Iterable[Grant]) -> list[Rule]:
+    return [Rule.parse(g.pattern) for g in grants if g.tool == "net" and g.pattern]
+
+
+def check_hosts(caller: Caller, grants: Iterable[Grant]) -> None:
+    """This machine and its network hold more than agents and workspaces."""
+    for rule in hosts_in(grants):
+        if rule.names_private:
+            caller.require(Role.ADMIN, f"Granting {rule}, a private address or a range,")
+
+
 def covers(grants: Sequence[Grant], need: Need, workspace: str) -> bool:
+    if need.tool == "net" and need.target:  # Not by `*`: with a host, the workspace can leave.
+        return hosts.covered(hosts_in(grants), Host.parse(need.target))
     if Grant("*") in grants:
         return True
     if need.tool not in _KINDS:
@@ -112,15 +134,18 @@ def covers(grants: Sequence[Grant], need: Need, workspace: str) -> bool:
 
 
 def for_always(action: Action) -> list[Grant]:
-    """What "always in this conversation" grants: that one command, or else that kind of action."""
+    """What "always in this conversation" grants: that one command or host, or that kind."""
     grants = []
     for need in action.needs:
         outside = need.tool in _FILE_TOOLS and os.path.isabs(need.target or "")
         if action.guarded or outside or need.tool == "unknown" or "*" in need.tool:
             return []
-        if need.tool == "bash" and need.target is None:
+        if need.tool not in ("bash", "net"):
+            grants.append(Grant(need.tool))
+        elif need.target is None:
             return []
-        grants.append(Grant("bash", need.target, True) if need.tool == "bash" else Grant(need.tool))
+        else:
+            grants.append(Grant(need.tool, need.target, exact=need.tool == "bash"))
     return list(dict.fromkeys(grants))
 
 

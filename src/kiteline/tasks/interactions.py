@@ -47,7 +47,7 @@ class Interactions:
         self._recorder = recorder
         self._post = post
         self.on_confirmation: Callable[[Transaction, Row, Resolved], None] = lambda *_: None
-        self.on_cancel_all: Callable[[Transaction, Row], None] = lambda *_: None
+        self.on_cancel_all: list[Callable[[Transaction, Row], None]] = []
         self._attendants: Counter[str] = Counter()
         self._clocks: dict[str, tuple[str, asyncio.TimerHandle]] = {}
         self._awaited: dict[str, asyncio.Queue[Resolved]] = {}
@@ -66,6 +66,7 @@ class Interactions:
             self._recorder.record(tx, turn, replace(asked, auto=True, outcome=verdict.outcome))
             self._answer(tx, turn, asked, replace(verdict, auto=True))
             return
+        asked = self._recorder.redactor.blank(asked)
         self._recorder.record(tx, turn, asked)
         tx.insert(interactions, id=asked.id, key=turn.key, created_at=now(), asked=asked)
         if asked.kind != "confirmation":  # That one keeps nobody waiting, so it never expires.
@@ -107,7 +108,8 @@ class Interactions:
         for asked in open_in(tx, turn.key):
             if asked.turn == turn.number:
                 self.settle(tx, turn, Resolved(asked.turn, asked.id, "cancelled"))
-        self.on_cancel_all(tx, turn)
+        for cancel in self.on_cancel_all:
+            cancel(tx, turn)
 
     @operation("interaction.respond", Role.MEMBER)
     async def respond(
@@ -120,8 +122,13 @@ class Interactions:
         always: Annotated[
             bool, Meta(description="Allow the same for the rest of the conversation.")
         ] = False,
+        forever: Annotated[
+            bool, Meta(description="Allow this host to every conversation, in config.toml.")
+        ] = False,
     ) -> Responded:
         """Answer an approval or a question."""
+        if forever:
+            caller.require(Role.ADMIN, "Allowing a host for good")
 
         def change(tx: Transaction) -> None:
             row = tx.find(interactions, id=interaction_id)
@@ -144,6 +151,8 @@ class Interactions:
             )
             if always:
                 self._remember(tx, turn, asked, decision)
+            if forever:
+                self._config.add_host(_allowed_host(asked, decision))
 
         await self._store.write(change)
         return Responded(interaction_id, decision)
@@ -222,6 +231,13 @@ class Interactions:
     def _stop_clock(self, interaction_id: str) -> None:
         if clock := self._clocks.pop(interaction_id, None):
             clock[1].cancel()
+
+
+def _allowed_host(asked: Interaction, decision: Decision) -> str:
+    if not (asked.host and decision == "allow"):
+        message = "Only a host can be allowed for good."
+        raise KitelineError(Code.BAD_PARAMS, message, "Answer it without --forever.")
+    return asked.host
 
 
 def _outcome(asked: Interaction, decision: Decision, answers: Answers) -> Outcome:

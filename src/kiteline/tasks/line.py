@@ -14,7 +14,7 @@ from kiteline import home, ignition
 from kiteline.runner import mail
 from kiteline.runner.mailbox import Doorbell, Tray
 from kiteline.sandbox import untrusted
-from kiteline.sandbox.running import describe_exit
+from kiteline.sandbox.running import STDERR, describe_exit
 
 _decode = msgspec.json.Decoder(list[mail.Note]).decode
 
@@ -108,7 +108,7 @@ class Line:
         return f"The runner {self.fault or ending}."
 
     def last_stderr(self) -> str | None:
-        return (untrusted.read_text(self.folder / mail.STDERR) or "").strip() or None
+        return (untrusted.read_text(self.folder / STDERR) or "").strip() or None
 
     def close(self) -> None:
         for end in (self._inbound, self._outbound, self._bell):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from kiteline.changes.summary import FileChange, Verdict
 from kiteline.kernel.shapes import Shape
-from kiteline.runner.vocabulary import Interaction, Reason
+from kiteline.runner.vocabulary import Dialled, Interaction, Reason
 from kiteline.tasks.reports import Report
 
 _MAX_FILES = 40
@@ -29,6 +29,7 @@ class Outcome(Shape, frozen=True):
     verdict: Verdict | None = None
     files: list[str] = []
     checks: list[CheckOutcome] = []
+    hosts: list[str] = []
     denied: list[str] = []
     notices: list[str] = []
     text: str = ""  # the worker's own claim
@@ -58,6 +59,19 @@ def file_lines(files: list[FileChange]) -> list[str]:
     return [*map(file_line, shown[:_MAX_FILES]), f"… and {len(files) - _MAX_FILES} more"]
 
 
+def host_lines(hosts: list[Dialled]) -> list[str]:
+    """Hosts that fared alike share a line."""
+    alike: dict[str, list[str]] = {}
+    for entry in sorted(hosts, key=lambda entry: entry.outcome != "reached"):
+        fate = f"Hosts {entry.outcome}" + (f" ({entry.why})" if entry.why else "")
+        alike.setdefault(fate, []).append(entry.host)
+    lines = [
+        f"{fate}: {', '.join(names[:_MAX_FILES])}{' …' * (len(names) > _MAX_FILES)}"
+        for fate, names in alike.items()
+    ]
+    return lines[:_MAX_FILES]
+
+
 def tail(text: str, size: int = _MAX_OUTPUT) -> str:
     return text if len(text) <= size else f"…{text[-size:]}"
 
@@ -77,6 +91,7 @@ def findings(report: Report) -> list[str]:
             f"Check {f'FAILED ({check.status})' if check.status else 'passed'}: {check.command}"
         )
         lines += [f"  {line}" for line in tail(check.output).splitlines() if check.status]
+    lines += host_lines(report.hosts)
     lines += [reason for reason in verdict.reasons if not reason.startswith("The check ")]
     if verdict.state == "held":
         which = f"--conversation {shlex.quote(report.conversation_key)} --turn {report.turn}"
@@ -97,6 +112,7 @@ def of_report(report: Report) -> Outcome:
             CheckOutcome(c.command, c.status, tail(c.output) if c.status else None)
             for c in report.checks
         ],
+        hosts=host_lines(report.hosts),
         denied=[tail(asked.reason, 200) for asked in report.approvals if asked.outcome != "allow"],
         notices=[notice.message for notice in report.notices],
         text=tail(report.text, _MAX_TEXT),

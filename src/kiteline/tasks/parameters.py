@@ -30,11 +30,15 @@ Sandbox = Annotated[SandboxKind, Meta(description="`none` runs the agent unconfi
 
 Allow = Annotated[
     list[Annotated[str, Meta(max_length=4000)]],
-    Meta(description="Grants for this turn: write, edit, bash, fetch, '*', 'bash(pytest *)'."),
+    Meta(description="Grants for this turn: write, edit, bash, '*', 'bash(make *)', 'net(HOST)'."),
 ]
 Servers = Annotated[
     list[str],
     Meta(max_length=50, description="An MCP server that it may ask to use. Calls are recorded."),
+]
+Mounts = Annotated[
+    list[Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]],
+    Meta(max_length=50, description="A path under mount_roots, to read, or with :rw to write."),
 ]
 DenyAll = Annotated[bool, Meta(description="Deny all but reading, whatever is granted.")]
 GivenAnswers = Annotated[Answers, Meta(description="Answers in advance, by question id.")]

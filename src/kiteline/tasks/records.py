@@ -70,6 +70,7 @@ def unfinished(tx: Transaction, key: str) -> list[Row]:
 class Recorder:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self.redactor = journal.redactor
 
     def record(self, tx: Transaction, about: Row, *happenings: AnyHappening) -> None:
         """`about` is any row with the conversation's key and owner."""
@@ -77,7 +78,7 @@ class Recorder:
         self._journal.append(tx, about.owner, about.key, entries)
 
     def end_turn(self, tx: Transaction, turn: Row, reason: Reason) -> None:
-        session = tx.get(sessions, id=turn.session)
+        session, reason = tx.get(sessions, id=turn.session), self.redactor.blank(reason)
         report = reports.compose(
             turn.number,
             () if turn.report_seq is None else _happenings(tx, turn.key, turn.report_seq),
@@ -86,7 +87,7 @@ class Recorder:
             session_id=session.agent_session,
             cwd=turn.setup.plan.workspace,
             sandboxed=turn.setup.plan.isolated,
-            task=turn.text,
+            task=self.redactor.blank(turn.text),
             scope=turn.terms.scope,
             submitted_at=turn.submitted_at,
             started_at=turn.started_at,

@@ -32,7 +32,7 @@ class Settled(Shape, frozen=True):
     why: str | None = None
 
 
-class Report(Shape, frozen=True):
+class Report(Shape, frozen=True, omit_defaults=False):
     conversation_key: str
     turn: int
     agent: str
@@ -56,6 +56,7 @@ class Report(Shape, frozen=True):
     steers: list[v.Steered]
     notices: list[v.Notice]
     usage: v.Usage
+    hosts: list[v.Dialled] = []
 
     @property
     def ok(self) -> bool:
@@ -70,6 +71,7 @@ def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Re
     settled: list[Settled] = []
     steers: list[v.Steered] = []
     notices: list[v.Notice] = []
+    hosts: dict[tuple[str, str], v.Dialled] = {}
     usage: dict[str, v.Usage] = {}
     checks: list[v.Checked] = []
     attempts, judged = 1, v.Judged(turn, Verdict())
@@ -94,6 +96,8 @@ def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Re
                 steers.append(happening)
             case v.Notice():
                 notices.append(happening)
+            case v.Dialled():
+                hosts.setdefault((happening.host, happening.outcome), happening)
             case v.Checked():
                 checks = [
                     *(
@@ -125,6 +129,7 @@ def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Re
         questions=[entry for entry in settled if entry.kind == "question"],
         steers=steers,
         notices=notices,
+        hosts=list(hosts.values()),
         # What the gateway counted is complete. Some agents tell only of their last request.
         usage=usage.get("gateway") or usage.get("agent") or v.Usage(),
         **facts,

@@ -7,9 +7,10 @@ from functools import partial
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from kiteline.agents import catalog, planning
+from kiteline.agents import catalog
 from kiteline.agents.catalog import Environment
 from kiteline.agents.planning import Planner
+from kiteline.agents.request import Request
 from kiteline.config import ConfigFile
 from kiteline.kernel import events
 from kiteline.kernel.errors import Code, KitelineError
@@ -82,6 +83,7 @@ class Submission:
         allow: p.Allow | None = None,
         deny_all: p.DenyAll = False,
         mcp: p.Servers | None = None,
+        mounts: p.Mounts | None = None,
         answers: p.GivenAnswers | None = None,
         scope: p.Scope | None = None,
         checks: p.Checks | None = None,
@@ -111,15 +113,28 @@ class Submission:
         loan = await self._tool_use.lend(caller, mcp or [], agreed.allow, env)
         permissions = Permissions(loan.allow, deny_all, answers or {}, unattended, loan.sealed)
         grants.check_enforceable(permissions.allow, entry.name, entry.enforces, loan.names)
-        isolated = (sandbox or config.sandbox) != "none"
+        grants.check_hosts(caller, permissions.allow)
+        sandbox = sandbox or config.sandbox
+        isolated = sandbox != "none"
         if not isolated:
             caller.require(Role.ADMIN, "Running with no sandbox")
         if known and known.agent == entry.name and not new:
             model = model or known.model
-        request = planning.Request(entry, model, workspace, isolated, deny_all, shell, loan.names)
+        request = Request(
+            entry=entry,
+            model=model,
+            workspace=workspace,
+            sandbox=sandbox,
+            read_only=deny_all,
+            shell=shell,
+            servers=loan.names,
+            hosts=grants.hosts_in(permissions.allow),
+            mounts=mounts or [],
+            for_owner=caller.has(Role.OPERATOR),
+        )
         blueprint = await self._planner.plan(config, request)
 
-        if brief and not blueprint.dialect.runs_its_prompt:
+        if brief and not blueprint.setup.dialect.runs_its_prompt:
             text = f"{text}\n\n{brief}".strip()
         elif not text:
             message = f"{entry.name} runs a command, and a brief is none."
@@ -184,6 +199,7 @@ class Submission:
     ) -> None:
         """Add grants or answers to the turns that have not ended, and settle what they cover."""
         more = grants.parse(allow or ())
+        grants.check_hosts(caller, more)
         known = catalog.entries(self._config.load())
 
         def change(tx: Transaction) -> None:

@@ -26,9 +26,9 @@ from kiteline.runner.vocabulary import (
     Session,
     TurnEnd,
 )
-from kiteline.sandbox import untrusted
+from kiteline.sandbox import engines, untrusted
 from kiteline.store.database import Row, Store, Transaction
-from kiteline.tasks import dispatch
+from kiteline.tasks import dispatch, fragments
 from kiteline.tasks.dispatch import Dispatcher
 from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.line import Line
@@ -125,6 +125,8 @@ class Supervisor:
             else:
                 break
         reason = Reason("interrupted", await line.cause_of_death(), line.last_stderr())
+        setup = (await self._store.read(lambda tx: tx.get(runners, id=line.id))).setup
+        await asyncio.to_thread(engines.reap, setup.plan, line.id)
         turn = await self._store.read(lambda tx: tx.find(queue, runner=line.id))
         salvaged = []
         if turn and not await self._store.read(partial(self._never_began, line)):
@@ -169,6 +171,7 @@ class Supervisor:
     ) -> None:
         runner = tx.get(runners, id=runner_id)
         plain: list[AnyHappening] = []
+        notes, withheld = fragments.screen(self._recorder.redactor, runner.withheld, notes)
         for note in notes:
             if isinstance(note, mail.Taken):
                 self._post.acknowledge(tx, runner_id, note.seq)
@@ -180,7 +183,7 @@ class Supervisor:
             else:
                 plain.append(note)
         self._recorder.record(tx, runner, *plain)
-        tx.update(runners, {"id": runner_id}, last_letter=last)
+        tx.update(runners, {"id": runner_id}, last_letter=last, withheld=withheld)
         if last // _LETTERS_KEPT != after // _LETTERS_KEPT or len(notes) > _LETTERS_KEPT:
             self._post.send(tx, runner_id, mail.Stored(last))
 

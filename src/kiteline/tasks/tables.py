@@ -6,6 +6,7 @@ from kiteline.runner.mail import Setup
 from kiteline.runner.vocabulary import Interaction, Terms
 from kiteline.store.columns import Json
 from kiteline.store.database import Serial, metadata
+from kiteline.tasks.fragments import Fragment
 from kiteline.tasks.grants import Grant
 from kiteline.tasks.policy import Permissions
 from kiteline.tasks.reports import Report
@@ -86,6 +87,7 @@ runners = sa.Table(
     sa.Column("last_order", sa.BigInteger, nullable=False, default=0),
     sa.Column("last_letter", sa.BigInteger, nullable=False, default=0),  # the last that is stored
     sa.Column("setup", Json(Setup), nullable=False),
+    sa.Column("withheld", Json(Fragment)),  # of that letter, as a secret may begin with it
 )
 
 # Orders that a runner has yet to acknowledge. A new hub puts them in the mailbox again.

@@ -70,7 +70,7 @@ class ToolUse:
         self._recorder = recorder
         self._interactions = interactions
         self._open: set[OverseenCall] = set()
-        interactions.on_cancel_all = self._abandon
+        interactions.on_cancel_all.append(self._abandon)
 
     async def lend(
         self, caller: Caller, named: list[str], allow: list[Grant], env: dict[str, str] | None
@@ -142,9 +142,8 @@ class OverseenCall:
             answer = await self._ask(kind="approval", reason=tool, tool_name=tool, action=action)
             if answer.outcome != "allow":
                 outcome = REFUSED
-                why = answer.why or (f"denied by {answer.by}" if answer.by else answer.outcome)
                 raise KitelineError(
-                    Code.FORBIDDEN, f"{tool} was not allowed ({why}).", "Do without it."
+                    Code.FORBIDDEN, f"{tool} was not allowed ({answer.refusal}).", "Do without it."
                 )
             try:
                 result = await send(self)

@@ -152,6 +152,10 @@ async def complete(invocation: Invocation, method: Handler, arguments: Arguments
         params["conversation_key"] = default_key(folder)
     if "env" in takes:
         params["env"] = hello.env
+    if "mounts" in params:
+        params["mounts"] = [
+            os.path.join(hello.folder, os.path.expanduser(path)) for path in params["mounts"]
+        ]
     if "brief" in params:
         params["brief"] = await invocation.terminal.read_text(params["brief"])
     if "text" in takes:

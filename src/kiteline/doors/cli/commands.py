@@ -9,15 +9,16 @@ from typing import NoReturn, get_args
 
 import click
 
-from kiteline.agents.catalog import Catalog
 from kiteline.doors.cli import (
     actions,
     administration,
+    agents,
     completion,
     manager,
     mcp,
     options,
     reviewing,
+    secrets,
     stdio,
     views,
 )
@@ -109,23 +110,6 @@ def _following() -> list[click.Parameter]:
     ]
 
 
-def _agents() -> click.Command:
-    listing = showing(Catalog.list_agents, views.agents)
-    parent = command("agents", Catalog.list_agents, listing, kind=click.Group)
-    assert isinstance(parent, click.Group)
-    parent.invoke_without_command, parent.no_args_is_help = True, False
-    installing = showing(Catalog.install, views.installed)
-    parent.add_command(
-        command(
-            "install",
-            Catalog.install,
-            installing,
-            click.Argument(["name"], shell_complete=completion.later(_agent_names)),
-        )
-    )
-    return parent
-
-
 def _manager() -> click.Group:
     shared = [
         click.Argument(["agent"], type=click.Choice(get_args(ManagerName), case_sensitive=False)),
@@ -162,11 +146,6 @@ async def _conversations(invocation: Invocation, _: Arguments) -> dict[str, str]
     return {row.conversation_key: row.cwd for row in listing.conversations}
 
 
-async def _agent_names(invocation: Invocation, _: Arguments) -> dict[str, str]:
-    known = await invocation.call(Catalog.list_agents, env=invocation.terminal.hello.env)
-    return {agent.name: agent.program or "not installed" for agent in known.agents}
-
-
 async def _requests(invocation: Invocation, _: Arguments) -> dict[str, str]:
     waiting = await invocation.call(Interactions.list_open)
     return {pending.asked.id: pending.asked.reason for pending in waiting}
@@ -174,7 +153,8 @@ async def _requests(invocation: Invocation, _: Arguments) -> dict[str, str]:
 
 _SUGGESTIONS: dict[str, completion.Source] = {
     "conversation_key": _conversations,
-    "agent": _agent_names,
+    "agent": agents.names,
+    "agents": agents.names,
     "interaction_id": _requests,
     "mcp": mcp.server_names(Profile()),
 }
@@ -235,7 +215,8 @@ def _root(spoken: Language) -> click.Group:
         _manager(),
         mcp.tree(Profile(), spoken),
         _acp(),
-        _agents(),
+        *agents.commands(),
+        secrets.commands(),
         command("status", Lifecycle.status, showing(Lifecycle.status, views.status)),
         command("doctor", Doctor.doctor, actions.doctor),
         _in_the_relay("serve", "Run the hub in the foreground, in place of a background one."),

@@ -115,7 +115,8 @@ class Follower:
     async def _ask(self, asked: Interaction) -> None:
         self._view.clear()
         self._view.paused = True
-        asking = asyncio.create_task(prompts.ask(self._terminal, asked))
+        as_admin = self._invocation.caller.has(Role.ADMIN)
+        asking = asyncio.create_task(prompts.ask(self._terminal, asked, as_admin=as_admin))
         elsewhere = asyncio.create_task(self._settled(asked))
         try:
             await asyncio.wait([asking, elsewhere], return_when=asyncio.FIRST_COMPLETED)

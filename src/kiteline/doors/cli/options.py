@@ -16,6 +16,9 @@ _FLAGS = {
     "conversation_key": ("--conversation", "-c"),
     "answers": ("--answer",),
     "checks": ("--check",),
+    "hosts": ("--host",),
+    "agents": ("--agent",),
+    "mounts": ("--mount",),
     "untraced": ("--untraced", "--yes"),
 }
 _METAVARS = {
@@ -29,6 +32,9 @@ _METAVARS = {
     "retries": "N",
     "turn": "N",
     "mcp": "SERVER",
+    "hosts": "HOST",
+    "agents": "AGENT",
+    "mounts": "PATH[:rw]",
 }
 _MILLISECONDS = {"": 1, "ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
 

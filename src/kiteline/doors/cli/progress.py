@@ -127,6 +127,6 @@ def _hint(asked: v.Interaction) -> str:
         plain = need.tool == "bash" and len(commands.split(need.target or "") or ()) == 1
         if need.tool in ("write", "edit") and (need.target or "").startswith("/"):
             return "\n  That is outside the workspace."
-        narrow = plain and len(need.target or "") < 80
+        narrow = asked.host or (plain and len(need.target or "") < 80)
         grants.append(f"{need.tool}({need.target})" if narrow else need.tool)
     return f"\n  To grant it: --allow {shlex.quote(','.join(dict.fromkeys(grants)))}"

@@ -22,11 +22,11 @@ class Declined(Exception):
     pass
 
 
-async def ask(terminal: Terminal, asked: Interaction) -> Response:
+async def ask(terminal: Terminal, asked: Interaction, *, as_admin: bool) -> Response:
     """The parameters of the response."""
     terminal.err(views.request(asked, terminal.paint))
     if not asked.questions:
-        return await _approve(terminal, asked)
+        return await _approve(terminal, asked, as_admin)
     return await fill_in(terminal, asked.questions)
 
 
@@ -47,7 +47,7 @@ async def confirm(terminal: Terminal, question: str) -> bool:
     return await _key(terminal, "yn") == "y"
 
 
-async def _approve(terminal: Terminal, asked: Interaction) -> Response:
+async def _approve(terminal: Terminal, asked: Interaction, as_admin: bool) -> Response:
     always = grants.for_always(asked.action) if asked.action else []
     choices = {"y": _ALLOW, "n": _DENY}
     offer = ""
@@ -55,6 +55,9 @@ async def _approve(terminal: Terminal, asked: Interaction) -> Response:
         choices["a"] = _ALLOW | {"always": True}
         what = "this command" if always[0].exact else ", ".join(map(str, always))
         offer = f"  [a] always in this conversation ({text.one_line(what)})"
+    if asked.host:
+        offer = " for this turn  [a] for this conversation" + "  [f] for good" * as_admin
+        choices |= {"f": _ALLOW | {"forever": True}} if as_admin else {}
     terminal.err(terminal.paint(f"[y] allow{offer}  [n] deny ", bold=True))
     return choices[await _key(terminal, "".join(choices))]
 

@@ -11,6 +11,7 @@ import msgspec
 from kiteline import wire
 from kiteline.doors.cli.text import Paint
 from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.subprocesses import Errand
 from kiteline.kernel.wording import say
 
 MAX_FRAME = 16 << 20
@@ -135,13 +136,19 @@ class Terminal:
         """Empty if the terminal has gone."""
         return (await self._request("The terminal", wire.READ_KEY)).decode(errors="replace")
 
-    async def read_line(self) -> str:
-        return (await self._request("The terminal", wire.READ_LINE)).decode(errors="replace")
+    async def read_line(self, *, hidden: bool = False) -> str:
+        line = await self._request("The terminal", wire.READ_LINE, *[b"hidden"] * hidden)
+        return line.decode(errors="replace")
 
     async def write_file(self, path: str, data: bytes | None, *, executable: bool = False) -> None:
         """None removes it."""
         fields = [] if data is None else [data, b"x" * executable]
         await self._request(path, wire.WRITE_FILE, os.fsencode(path), *fields)
+
+    async def run(self, errand: Errand) -> int:
+        variables = [f"{name}={value}" for name, value in errand.env.items()]
+        fields = (errand.folder, "\0".join(errand.command), "\0".join(variables))
+        return int(await self._request(errand.command[0], wire.RUN, *map(os.fsencode, fields)))
 
     def browse(self, url: str) -> None:
         self.send(wire.BROWSE, url.encode())

@@ -5,7 +5,6 @@ import shlex
 
 import msgspec
 
-from kiteline.agents.catalog import AgentList, AgentStatus
 from kiteline.doors.cli import text
 from kiteline.doors.cli.text import Paint, one_line
 from kiteline.kernel.findings import Diagnosis
@@ -27,7 +26,7 @@ STEER_MODES = {
     "queued": "the agent was not at work, so it gets the text with its next prompt",
     "too_late": "the turn had already ended",
 }
-_VERBS = {"bash": "run", "write": "create", "edit": "change", "fetch": "fetch"}
+_VERBS = {"bash": "run", "write": "create", "edit": "change", "fetch": "fetch", "net": "reach"}
 
 
 def status(hub: Status) -> str:
@@ -58,24 +57,6 @@ def diagnosis(result: Diagnosis) -> str:
         text.inert(f"{check.status:8} {check.name:9} {check.detail}\n")
         + (text.indent(check.remedy, " " * 19) if check.remedy else "")
         for check in result.checks
-    )
-
-
-def agents(result: AgentList) -> str:
-    rows = [
-        (
-            agent.name,
-            ", ".join(agent.enforces) or "only '*'",
-            agent.program or "not installed",
-        )
-        for agent in result.agents
-    ]
-    return text.table([("AGENT", "CAN ENFORCE", "PROGRAM"), *rows])
-
-
-def installed(agent: AgentStatus) -> str:
-    return (
-        f"Installed {agent.name}. Try: kiteline run --agent {agent.name} 'describe this project'\n"
     )
 
 

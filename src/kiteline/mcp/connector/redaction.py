@@ -6,10 +6,8 @@ from typing import Any
 import msgspec
 
 from kiteline.kernel import jsonrpc
+from kiteline.kernel.redaction import blanked, escaped, forms_of
 
-REDACTED = "[secret]"
-
-_SHORTEST = 6
 _PROSE = ("description", "title", "instructions")
 
 
@@ -18,25 +16,16 @@ def redact(value: object, secrets: Collection[str], *, only_prose: bool = False)
     if secrets and isinstance(value, msgspec.Raw):
         value = jsonrpc.decode_value(value)  # A server may escape a key's characters in any way.
     encoded = msgspec.json.encode(value)
-    forms = {form for s in secrets if len(s) >= _SHORTEST for form in (s, _escaped(s))}
-    present = sorted((f for f in forms if _escaped(f).encode() in encoded), key=len, reverse=True)
-
-    def blank(part: Any, is_open: bool) -> Any:
-        if isinstance(part, dict):
-            return {
-                blank(name, not only_prose): blank(item, not only_prose or name in _PROSE)
-                for name, item in part.items()
-            }
-        if isinstance(part, list):
-            return [blank(item, is_open) for item in part]
-        for secret in present if is_open and isinstance(part, str) else ():
-            part = part.replace(secret, REDACTED)
-        return part
-
-    if present:
-        encoded = msgspec.json.encode(blank(jsonrpc.decode_value(encoded), not only_prose))
+    found = (form for form in forms_of(secrets) if escaped(form).encode() in encoded)
+    if present := sorted(found, key=len, reverse=True):
+        blank = _blank_prose if only_prose else blanked
+        encoded = msgspec.json.encode(blank(jsonrpc.decode_value(encoded), present))
     return msgspec.Raw(encoded)
 
 
-def _escaped(text: str) -> str:
-    return msgspec.json.encode(text)[1:-1].decode()
+def _blank_prose(value: Any, secrets: Collection[str], *, is_prose: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {k: _blank_prose(v, secrets, is_prose=k in _PROSE) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_blank_prose(item, secrets, is_prose=is_prose) for item in value]
+    return blanked(value, secrets) if is_prose else value

@@ -72,7 +72,7 @@ class Transports:
 
     @asynccontextmanager
     async def _stdio(self) -> AsyncIterator[tuple[Any, Any]]:
-        warden, *arguments = inner_command("kiteline.sandbox.warden", isolated=False)
+        warden, *arguments = inner_command("kiteline.sandbox.warden")
         env = {k: v for k, v in ignition.inherited_environment().items() if "KITELINE" not in k}
         server = StdioServerParameters(
             command=warden,
