@@ -19,6 +19,10 @@ NOTE, PAUSE, RESUME, END = range(4)  # orders to the tether, about what a turn l
 
 _HEADER = struct.Struct("!BII")  # kind, channel, count of bytes or else a service or an order
 _OPEN, _DATA, _END, _CREDIT, _ORDER = range(5)
+# Every read goes here, and is passed on before the next. New memory for each would halve the rate.
+_BUFFER = memoryview(bytearray(WINDOW + _HEADER.size))
+
+Data = bytes | bytearray | memoryview
 
 
 class Reactor(Protocol):
@@ -35,14 +39,23 @@ def command_socket(port: int) -> str:
     return f"kiteline-{port}"
 
 
-def _read(fd: int, size: int) -> bytes | None:
-    """What has arrived: None if nothing yet, empty at the end."""
+def _read(fd: int, into: memoryview) -> int | None:
+    """How much has arrived: None if nothing yet, 0 at the end."""
     try:
-        return os.read(fd, size)
+        return os.readv(fd, [into])
     except BlockingIOError:
         return None
     except OSError:
-        return b""
+        return 0
+
+
+def _write(fd: int, data: Data) -> int:
+    try:
+        return os.write(fd, data) if data else 0
+    except BlockingIOError:
+        return 0
+    except OSError:
+        return len(data)  # The reader is gone.
 
 
 def _shut_down(fd: int) -> None:
@@ -72,11 +85,15 @@ class _Outlet:
         self._fd = fd
         self._flush()
 
-    def write(self, data: bytes) -> None:
-        if not self._ending:
+    def write(self, data: Data) -> None:
+        if self._ending:
+            return
+        if self._fd is None or self._blocked:
             self.backlog += data
-            if not self._blocked:
-                self._flush()
+        else:
+            count = _write(self._fd, data)
+            self.backlog += data[count:]
+            self._settle(self._fd, count)
 
     def end(self) -> None:
         """Close once the backlog is out."""
@@ -84,25 +101,22 @@ class _Outlet:
         self._flush()
 
     def _flush(self) -> None:
-        if self._fd is None or self.closed:
-            return
-        try:
-            count = os.write(self._fd, self.backlog) if self.backlog else 0
-        except BlockingIOError:
-            count = 0
-        except OSError:
-            count = len(self.backlog)  # The reader is gone.
-        del self.backlog[:count]
+        if self._fd is not None and not self.closed:
+            count = _write(self._fd, self.backlog)
+            del self.backlog[:count]
+            self._settle(self._fd, count)
+
+    def _settle(self, fd: int, count: int) -> None:
         if self._blocked != bool(self.backlog):
             self._blocked = not self._blocked
             if self._blocked:
-                self._reactor.add_writer(self._fd, self._flush)
+                self._reactor.add_writer(fd, self._flush)
             else:
-                self._reactor.remove_writer(self._fd)
+                self._reactor.remove_writer(fd)
         if self._ending and not self.backlog:
             self.closed = True
-            self.before_close(self._fd)
-            os.close(self._fd)
+            self.before_close(fd)
+            os.close(fd)
         self._on_progress(count)
 
 
@@ -145,13 +159,14 @@ class Channel:
 
     def _forward(self) -> None:
         assert self._source is not None
-        data = _read(self._source, self._credit)
-        if data:
-            self._credit -= len(data)
-            self._link.send(_DATA, self._number, len(data), data)
+        count = _read(self._source, _BUFFER[_HEADER.size :][: self._credit])
+        if count:
+            self._credit -= count
+            _HEADER.pack_into(_BUFFER, 0, _DATA, self._number, count)
+            self._link.outlet.write(_BUFFER[: _HEADER.size + count])
             if not self._credit:
                 self._link.reactor.remove_reader(self._source)
-        elif data is not None:
+        elif count is not None:
             self.stop_reading()
 
     def _delivered(self, count: int) -> None:
@@ -177,15 +192,16 @@ class Link:
         self._source = source
         self._on_open = on_open
         self._opened = 0
-        self._incoming = bytearray()
-        self._outlet = _Outlet(reactor, lambda count: None)
-        self._outlet.attach(sink)
+        self._header = bytearray()  # as much of the next as has arrived
+        self._receiver, self._expected = self.stdio, 0  # of the data that is arriving
+        self.outlet = _Outlet(reactor, lambda count: None)
+        self.outlet.attach(sink)
         os.set_blocking(source, False)
         reactor.add_reader(source, self._receive)
 
     @property
     def flushed(self) -> bool:
-        return not self._outlet.backlog
+        return not self.outlet.backlog
 
     def open(self, service: int = MODELS) -> Channel:
         self._opened += 1
@@ -196,8 +212,8 @@ class Link:
     def order(self, order: int) -> None:
         self.send(_ORDER, 0, order)
 
-    def send(self, kind: int, number: int, count: int = 0, data: bytes = b"") -> None:
-        self._outlet.write(_HEADER.pack(kind, number, count) + data)
+    def send(self, kind: int, number: int, count: int = 0) -> None:
+        self.outlet.write(_HEADER.pack(kind, number, count))
 
     def close(self) -> None:
         """What has arrived is still delivered, and then each channel ends."""
@@ -206,35 +222,36 @@ class Link:
         self.closed = True
         self.reactor.remove_reader(self._source)
         os.close(self._source)
-        self._outlet.end()
+        self.outlet.end()
         for channel in list(self.channels.values()):
             channel.stop_reading()
             channel.outlet.end()
 
     def _receive(self) -> None:
-        data = _read(self._source, WINDOW)
-        if data is None:
-            return
-        self._incoming += data
-        if not (data and self._take_frames()):
+        count = _read(self._source, _BUFFER)
+        if count is not None and not (count and self._take_frames(_BUFFER[:count])):
             self.close()
 
-    def _take_frames(self) -> bool:
+    def _take_frames(self, data: memoryview) -> bool:
         """False if the far end broke the rules."""
-        while len(self._incoming) >= _HEADER.size:
-            kind, number, count = _HEADER.unpack_from(self._incoming)
-            if count > WINDOW:
-                return False
-            end = _HEADER.size + (count if kind == _DATA else 0)
-            if len(self._incoming) < end:
-                break
-            data = bytes(self._incoming[_HEADER.size : end])
-            del self._incoming[:end]
-            if not self._take(kind, number, count, data):
-                return False
-        return len(self._outlet.backlog) <= 2 * WINDOW * (len(self.channels) + 1)
+        while data:
+            wanted = self._expected or _HEADER.size - len(self._header)
+            piece, data = data[:wanted], data[wanted:]
+            if self._expected:
+                self._expected -= len(piece)
+                self._receiver.outlet.write(piece)
+                if len(self._receiver.outlet.backlog) > WINDOW:
+                    return False
+                continue
+            self._header += piece
+            if len(self._header) == _HEADER.size:
+                kind, number, count = _HEADER.unpack(self._header)
+                self._header.clear()
+                if count > WINDOW or not self._take(kind, number, count):
+                    return False
+        return len(self.outlet.backlog) <= 2 * WINDOW * (len(self.channels) + 1)
 
-    def _take(self, kind: int, number: int, count: int, data: bytes) -> bool:
+    def _take(self, kind: int, number: int, count: int) -> bool:
         if kind == _ORDER:
             self.on_order(count)
             return True
@@ -246,11 +263,11 @@ class Link:
         if channel is None:
             return kind == _CREDIT  # It crossed the channel's end.
         if kind == _DATA:
-            channel.outlet.write(data)
+            self._receiver, self._expected = channel, count
         elif kind == _END:
             channel.outlet.end()
         elif kind == _CREDIT:
             channel.grant(count)
         else:
             return False
-        return len(channel.outlet.backlog) <= WINDOW
+        return True

@@ -66,7 +66,11 @@ class Sandbox:
         tether = inner_command("kiteline.sandbox.tether", plan)
         command = [*self._launch.command, *tether, ",".join(map(str, ports))]
         command += map(fill, plan.command)
-        (its_in, sink), (source, its_out), (errors, its_errors) = os.pipe(), os.pipe(), os.pipe()
+        # Sockets, as they carry twice what pipes do.
+        sink, its_in, source, its_out = (
+            end.detach() for _ in range(2) for end in socket.socketpair()
+        )
+        errors, its_errors = os.pipe()
         try:
             self._process = subprocess.Popen(
                 command,

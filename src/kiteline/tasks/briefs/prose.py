@@ -43,7 +43,7 @@ _EXITS = re.compile(rf"{_VERB}exits?(?: with)?(?: status| code)? (\d+)")
 _SHOWS = re.compile(rf"{_VERB}(?:show|print|output|return|list|give)s? (?!no (?:error|warn)|0\b)")
 _FOR_READING = re.compile(r"(?i)read(?:ing)?|reference|see|like|match(?:es)?|.*(?:参考|阅读).*")
 _SENTENCE = re.compile(r" (?:the|that|sure|is|are|should|must) |\w\.\Z")
-_NARROWED = r"(?:write|edit|bash|fetch)\([^`]+?\)"
+_NARROWED = r"(?:write|edit|bash|fetch|net)\([^`]+?\)"
 _GRANT = re.compile(rf"(?i){_NARROWED}|read|write|edit|bash|fetch|\*|mcp__[\w*-]+")
 
 
