@@ -129,11 +129,14 @@ class Logins:
         env |= {name: value.replace(HOME, draft) for name, value in login.env.items()}
         if config.engine:
             image = await self._trials.image(config, config.engine, entry.config.image, shell)
-            options = ["--tty", f"--workdir={draft}", *(f"--env={k}={v}" for k, v in env.items())]
+            proxies = {k: v for k, v in catalog.ways_out(shell).items() if "proxy" in k.lower()}
+            options = ["--tty", f"--workdir={draft}", *(f"--env={name}" for name in proxies)]
+            options += [f"--env={name}={value}" for name, value in env.items()]
             mounts = [Mount(draft, draft, writable=True)]
             prefix = containers.run(image.container, mounts, options, network=True)
             return Errand(
-                [*prefix, image.require_program(entry), *login.arguments], image.container.env
+                [*prefix, image.require_program(entry), *login.arguments],
+                image.container.env | proxies,
             )
         program = entry.require_program(shell)
         await catalog.check_node(entry, shell)
