@@ -73,6 +73,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     mounts: list[AbsolutePath] = []
     mount_roots: list[AbsolutePath] = []
     hosts: list[str] = []
+    modules_see_state: bool = False
     max_parallel: Annotated[int, Meta(ge=1)] = 8
     interaction_timeout_seconds: Positive = 600
     idle_timeout_seconds: Positive = 600

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -91,6 +91,9 @@ class Entry:
         return KitelineError(Code.UNAVAILABLE, message, remedy)
 
 
+Locate = Callable[[Config, Entry, Mapping[str, str]], Awaitable[str | None]]
+
+
 class AgentStatus(Shape, frozen=True):
     name: str
     installed: bool
@@ -134,7 +137,7 @@ def choose(config: Config, name: str | None, shell: Mapping[str, str]) -> Entry:
     known = entries(config)
     name = name or config.default_agent
     if name is None:
-        installed = [preset for preset in PRESETS if known[preset].program(shell)]
+        installed = [preset for preset in PRESETS if config.engine or known[preset].program(shell)]
         if len(installed) == 1:
             return known[installed[0]]
         choices = ", ".join(dict.fromkeys([*installed, *config.agents, SHELL]))
@@ -169,8 +172,9 @@ async def check_node(entry: Entry, shell: Mapping[str, str]) -> None:
 
 
 class Catalog:
-    def __init__(self, config: ConfigFile) -> None:
+    def __init__(self, config: ConfigFile, locate: Locate) -> None:
         self._config = config
+        self._locate = locate
 
     def proper_name(self, name: str) -> str:
         return choose(self._config.load(), name, {}).name
@@ -178,8 +182,9 @@ class Catalog:
     @operation("agents.list", Role.VIEWER)
     async def list_agents(self, caller: Caller, *, env: Environment | None = None) -> AgentList:
         """List the agents, whether each is installed, and which grants it can enforce."""
-        shell = shell_of(caller, env)
-        return AgentList([_status(entry, shell) for entry in entries(self._config.load()).values()])
+        config, shell = self._config.load(), shell_of(caller, env)
+        known = entries(config).values()
+        return AgentList([_status(e, await self._locate(config, e, shell)) for e in known])
 
     @operation("agents.install", Role.ADMIN)
     async def install(
@@ -187,8 +192,13 @@ class Catalog:
     ) -> AgentStatus:
         """Fetch an agent and its ACP adapter with npm, running no install script."""
         shell = shell_of(caller, env)
-        entry = choose(self._config.load(), name, shell)
+        entry = choose(config := self._config.load(), name, shell)
         preset = entry.require_preset()
+        if config.engine:
+            message = f"With {config.engine} as the sandbox, agents come from its image."
+            raise KitelineError(
+                Code.BAD_PARAMS, message, f"Run: kiteline sandbox build --agent {name}"
+            )
         await check_node(entry, shell)
         npm = _which("npm", shell)
         if npm is None:
@@ -212,9 +222,8 @@ class Catalog:
             draft.rename(entry.folder)
         finally:
             untrusted.remove(draft)
-        return _status(entry, shell)
+        return _status(entry, entry.program(shell))
 
 
-def _status(entry: Entry, shell: Mapping[str, str]) -> AgentStatus:
-    program = entry.program(shell)
+def _status(entry: Entry, program: str | None) -> AgentStatus:
     return AgentStatus(entry.name, program is not None, program, entry.enforces, bool(entry.login))

@@ -45,11 +45,14 @@ class Image:
     path: str
     programs: dict[str, str]  # of the presets that it has
 
-    def require_program(self, entry: Entry) -> str:
+    def program(self, entry: Entry) -> str | None:
         if entry.config.command:
             return os.path.expanduser(entry.config.command[0])
-        if entry.preset is None or entry.name in self.programs:
-            return self.programs.get(entry.name, "bash")
+        return self.programs.get(entry.name) if entry.preset else "bash"
+
+    def require_program(self, entry: Entry) -> str:
+        if program := self.program(entry):
+            return program
         message = f"The image {self.container.image} does not have {entry.name}."
         remedy = f"Run: kiteline sandbox build --agent {entry.name}"
         raise KitelineError(Code.UNAVAILABLE, message, remedy)
@@ -93,6 +96,13 @@ class Trials:
             answer = next(line for line in trial.output.splitlines() if line.startswith('["'))
             image = self._known[key] = Image(container, *msgspec.json.decode(answer))
         return image
+
+    async def locate(self, config: Config, entry: Entry, shell: Mapping[str, str]) -> str | None:
+        """An agent's program, where the sandbox of the settings would look for it."""
+        if config.engine is None:
+            return entry.program(shell)
+        image = await self.image(config, config.engine, entry.config.image, shell)
+        return image.program(entry)
 
     @operation("sandbox.build", Role.ADMIN)
     async def build(

@@ -219,7 +219,8 @@ class Launcher:
         return [self._module(each) for each in stated]
 
     def _spawn(self, module: Supervised, stated: Manifest, startup: Startup) -> Process:
-        hidden = self._config.last_good().sandbox != "none"
+        config = self._config.last_good()
+        hidden = config.sandbox != "none" and not config.modules_see_state
         return Process(startup, stated, module.logbook, hidden=hidden)
 
     def _load(self, name: str) -> Manifest:

@@ -89,8 +89,17 @@ class Process:
 
 def _hiding_the_state(folder: str) -> list[str]:
     own = f"{folder}/{manifest.FILE}"
+    remedy = "Or let modules see the hub's state: modules_see_state = true in config.toml."
     return [
-        *(bubblewrap.executable(), "--unshare-user", "--cap-drop", "ALL", "--dev-bind", "/", "/"),
+        *(
+            bubblewrap.executable(remedy),
+            "--unshare-user",
+            "--cap-drop",
+            "ALL",
+            "--dev-bind",
+            "/",
+            "/",
+        ),
         *("--tmpfs", home.locate(), "--bind", folder, folder, "--ro-bind", own, own),
         *("--chdir", folder, "--"),
     ]

@@ -19,14 +19,14 @@ if os.geteuid() == 0:
 _WAY_OUT = 'Or use containers: sandbox = "podman" or "docker" in config.toml.'
 
 
-def executable() -> str:
+def executable(way_out: str = _WAY_OUT) -> str:
     # The system's first: a folder on PATH may be one that an agent has written to.
     if found := shutil.which("bwrap", path="/usr/local/bin:/usr/bin:/bin") or shutil.which("bwrap"):
         return found
     raise KitelineError(
         Code.UNAVAILABLE,
         "The sandbox needs bubblewrap, which is not installed.",
-        f"Install it: sudo apt install bubblewrap. {_WAY_OUT}",
+        f"Install it: sudo apt install bubblewrap. {way_out}",
     )
 
 

@@ -16,6 +16,7 @@ WINDOW = 256 << 10
 MAX_CHANNELS = 256
 MODELS, COMMANDS, PROXY = range(3)  # the services; any other number is a forwarded port
 NOTE, PAUSE, RESUME, END = range(4)  # orders to the tether, about what a turn leaves running
+EXITED = 256  # The tether's last word is this plus the agent's status.
 
 _HEADER = struct.Struct("!BII")  # kind, channel, count of bytes or else a service or an order
 _OPEN, _DATA, _END, _CREDIT, _ORDER = range(5)
@@ -187,6 +188,7 @@ class Link:
         self.reactor = reactor
         self.closed = False
         self.on_order: Callable[[int], object] = lambda order: None
+        self.on_close: Callable[[], object] = lambda: None
         self.stdio = Channel(self, 0)
         self.channels = {0: self.stdio}
         self._source = source
@@ -226,6 +228,7 @@ class Link:
         for channel in list(self.channels.values()):
             channel.stop_reading()
             channel.outlet.end()
+        self.on_close()
 
     def _receive(self) -> None:
         count = _read(self._source, _BUFFER)

@@ -86,15 +86,15 @@ class Sandbox:
 
         self._loop = asyncio.get_running_loop()
         self._link = Link(self._loop, source, sink, tie.on_connection)
-        self._link.on_order = lambda _: self._at_rest.set()
+        self._cut_off, self._at_rest = asyncio.Event(), asyncio.Event()
+        self._status: int | None = None
+        self._link.on_order, self._link.on_close = self._hear, self._cut_off.set
         self.stdio, joined = socket.socketpair()
         self._link.stdio.attach_socket(joined.detach())
         self._stderr = b""
         self._stderr_file = folder / STDERR
         self._silent = asyncio.Event()
         self._loop.add_reader(errors, self._read_stderr, errors)
-        self._at_rest = asyncio.Event()
-        self._killed = asyncio.Event()
         self._life = asyncio.create_task(self._live())
 
     @property
@@ -108,7 +108,7 @@ class Sandbox:
     async def pause_leftovers(self) -> None:
         self._at_rest.clear()
         self._link.order(link.PAUSE)
-        if not await _any_set(self._at_rest, self._silent, timeout=_PATIENCE):
+        if not await _any_set(self._at_rest, self._cut_off, timeout=_PATIENCE):
             self.kill()
             await self.wait()
 
@@ -122,22 +122,28 @@ class Sandbox:
         if self._process.returncode is None and not self._contained:
             signal_each(descendants(self._process.pid), signal.SIGKILL)
         self._link.close()  # At that, a tether ends all that it has started.
-        self._killed.set()
 
     async def wait(self) -> int:
         """Its exit status, once every process in it is gone."""
         return await asyncio.shield(self._life)
 
+    def _hear(self, word: int) -> None:
+        if word >= link.EXITED:
+            self._status = word - link.EXITED
+        else:
+            self._at_rest.set()
+
     async def _live(self) -> int:
-        await _any_set(self._silent, self._killed)
+        await self._cut_off.wait()
         if not await _any_set(self._silent, timeout=_PATIENCE):
             await asyncio.to_thread(self._launch.clear)
             self._process.kill()
         await self._silent.wait()
         status = await asyncio.to_thread(self._process.wait)
-        if status < 0 or not self._contained:  # Else the engine has removed its container.
+        if self._status is None or not self._contained:  # Else the engine has removed it.
             await asyncio.to_thread(self._launch.clear)
-        return status
+        # Some engines lose the status of a container that they remove, and say 0.
+        return (status or 1) if self._status is None else self._status
 
     def _read_stderr(self, fd: int) -> None:
         if data := os.read(fd, 1 << 16):

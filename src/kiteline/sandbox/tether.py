@@ -88,7 +88,10 @@ class Tether:
                 self._reactor.step()
         finally:
             end_descendants()
-        while not link.closed and not (link.stdio.exhausted and link.flushed):
+        while not (link.closed or link.stdio.exhausted):
+            self._reactor.step()
+        link.order(protocol.EXITED + (self._status or 0))
+        while not (link.closed or link.flushed):
             self._reactor.step()
         return self._status or 0
 

@@ -52,7 +52,7 @@ class Doctor:
             checks.append(await examine("limits", partial(self._check_limits, config), "warning"))
         if checks[1].status == "ok" and (works or not config.engine):
             for name, entry in catalog.entries(config).items():
-                if name in config.agents or await self._is_installed(config, entry, shell):
+                if name in config.agents or await self._trials.locate(config, entry, shell):
                     check = partial(self._check_agent, config, entry, shell)
                     checks.append(await examine(name, check, "warning"))
         if config.remote:
@@ -96,12 +96,6 @@ class Doctor:
         limits = limits_of(config)
         memory, cpus = (limits.memory or 0) / (1 << 30), limits.cpus or "all"
         return f"{memory:.1f} GiB, {cpus} CPUs and {limits.processes} processes for each sandbox"
-
-    async def _is_installed(self, config: Config, entry: Entry, shell: Mapping[str, str]) -> bool:
-        if config.engine:
-            image = await self._trials.image(config, config.engine, None, shell)
-            return entry.name in image.programs
-        return bool(entry.program(shell))
 
     async def _check_remote(self) -> str:
         if url := self._lifecycle.remote_url:
