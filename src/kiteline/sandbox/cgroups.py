@@ -4,6 +4,7 @@ With version 2 that is up to systemd. With version 1, root makes a group below i
 """
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from kiteline.sandbox.plan import Keeper, Limits
 
 _ROOT = Path("/sys/fs/cgroup")
 _PERIOD = 100_000  # microseconds
+_DYING = 3  # seconds
 # `tasks` moves one thread, which takes a hundredth of the time that `cgroup.procs` does.
 _JOIN = 'while [ "$1" != -- ]; do echo 0 >"$1/tasks" || exit; shift; done; shift; exec "$@"'
 
@@ -24,11 +26,15 @@ def enter(limits: Limits, name: str) -> list[str]:
 
 
 def remove(pattern: str) -> None:
-    """The groups of this name, or that fit it, once they are empty."""
+    """The groups of this name, or that fit it. It blocks while their last processes die."""
+    deadline = time.monotonic() + _DYING
     for parent in _own_groups().values():
         for group in parent.glob(pattern):
-            with suppress(OSError):
-                group.rmdir()
+            while group.exists() and time.monotonic() < deadline:
+                try:
+                    group.rmdir()
+                except OSError:
+                    time.sleep(0.01)  # Version 1 has no way to say that a group has emptied.
 
 
 def keepers() -> list[Keeper]:
