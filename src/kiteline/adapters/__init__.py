@@ -1,0 +1,1 @@
+"""The adapters of the built-in channels. Each runs in a module of its own."""
