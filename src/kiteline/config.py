@@ -134,9 +134,13 @@ class ConfigFile:
         import tomlkit
 
         if host not in self.load().hosts:
-            document = tomlkit.parse(self._source.decode("utf-8-sig"))
+            document = tomlkit.parse(self._source.decode("utf-8-sig").rstrip("\n") + "\n")
             document.setdefault("hosts", tomlkit.array()).append(host)
-            replace_file(self.path.resolve(), tomlkit.dumps(document).encode())
+            try:
+                replace_file(self.path.resolve(), tomlkit.dumps(document).encode())
+            except OSError as error:
+                message = f"{self.path} cannot be written: {error.strerror}."
+                raise KitelineError(Code.BAD_CONFIG, message, "Add the host yourself.") from None
 
 
 def _remedy(error: Exception) -> str:

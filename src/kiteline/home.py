@@ -33,6 +33,8 @@ MODULES = "modules"
 MCP = "mcp"
 LAUNCHERS = "launchers"
 RUNNERS = "runners"
+INBOX = "inbox"
+WRITTEN = "written"
 TRUST = "trust"
 AGENT_LOGINS = "logins"
 

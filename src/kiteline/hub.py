@@ -31,6 +31,8 @@ from kiteline.agents.catalog import Catalog
 from kiteline.agents.logins import Logins
 from kiteline.agents.planning import Planner
 from kiteline.agents.trials import Trials
+from kiteline.chat import upkeep
+from kiteline.chat.works import ChatWorks
 from kiteline.config import ConfigFile
 from kiteline.doors import http, remote
 from kiteline.doors.channel.door import ChannelDoor
@@ -60,6 +62,8 @@ from kiteline.mcp.orders import Orders
 from kiteline.mcp.roster import Roster
 from kiteline.mcp.settings import Settings
 from kiteline.mcp.upkeep import Upkeep
+from kiteline.schedules.clock import Clock
+from kiteline.schedules.operations import Schedules
 from kiteline.store import schema
 from kiteline.store.database import Store
 from kiteline.system import logs, tenure
@@ -123,7 +127,17 @@ class Hub:
         feed = Feed(store, journal)
         self._launcher = launcher = Launcher(kernel, store, secrets, config, feed)
         self._rpc = rpc = RpcDoor(Services(kernel, self._access, pairing, audit, feed, launcher))
+        submission = Submission(
+            store, config, planner, recorder, supervisor.dispatcher, interactions, tool_use
+        )
+        self._chat = chat = ChatWorks(
+            store, kernel, journal, audit, secrets, launcher, recorder, interactions, submission
+        )
+        self._clock = clock = Clock(store, journal, chat.courier, chat.outbox)
         kernel.host(
+            *chat.operations,
+            Schedules(store, interactions, chat.courier, clock),
+            submission,
             audit,
             feed,
             launcher,
@@ -147,10 +161,7 @@ class Hub:
             Opening(store, config, planner, recorder),
             catalog,
             Control(store, recorder, post, supervisor, watching),
-            Doctor(config, planner, trials, secrets, self.lifecycle),
-            Submission(
-                store, config, planner, recorder, supervisor.dispatcher, interactions, tool_use
-            ),
+            Doctor(config, planner, trials, secrets, self.lifecycle, chat.checkup.findings),
         )
         self.commands = CommandDoor(self.kernel, self._access, self.lifecycle)
 
@@ -178,8 +189,10 @@ class Hub:
         await self._review.adopt()
         await self._supervisor.adopt()
         self._launcher.open(self.lifecycle.url, self.lifecycle.remote_url)
+        await self._chat.open()
+        self._clock.wind()
         await self.commands.open()
-        self._chores.start(retention.prune_daily(self._store, self._config))
+        self._chores.start(retention.prune_daily(self._store, self._config, upkeep.prune))
         gc.freeze()  # What start-up made lives for ever, so no collection need look at it.
         on_ready(self.lifecycle.url)
 

@@ -14,7 +14,7 @@ import inspect
 import logging
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
@@ -43,6 +43,7 @@ class Module:
             str, tuple[Callable[..., Any], type[msgspec.Struct], dict[str, Any]]
         ] = {}
         self._handlers: list[tuple[tuple[str, ...], Callable[[Event], Awaitable[object]]]] = []
+        self._chores: list[Callable[[], Coroutine[Any, Any, object]]] = []
         self._connection: Connection | None = None
         self._seq: int | None = None
         self._delays = client.back_off()
@@ -70,6 +71,11 @@ class Module:
             return function
 
         return listen
+
+    def background(self, function: F) -> F:
+        """Have an async function run beside the methods, from when the module is first ready."""
+        self._chores.append(function)
+        return function
 
     async def call(self, method: str, params: object = None) -> Any:
         """An operation, or another module's method, that the manifest names."""
@@ -132,6 +138,8 @@ class Module:
                 self._seq = (await self.call("events.read", {"events": []}))["cursor"]
             await self.call("module.register", {"methods": [f for *_, f in self._methods.values()]})
             self._delays = client.back_off()
+            while self._chores:
+                self._background.start(self._chores.pop()())
             if self._handlers:
                 await self._listen()
             raise await connection.closed

@@ -20,12 +20,14 @@ SENSITIVE = (
     *("mcp.add", "mcp.import", "mcp.remove", "mcp.configure", "mcp.log"),
     *("launcher.st", "launcher.restart", "launcher.new", "worker.freeze"),
     *("secrets.", "sandbox.", "agents.begin_login", "agents.finish_login", "agents.logout"),
+    *("channels.add", "channels.remove", "groups.set", "groups.connect", "schedules.add"),
+    *("chat.send", "chat.wire", "chat.set_policy", "chat.pair", "chat.grant", "chat.revoke"),
 )
 OF_THE_CONNECTION = ("auth.", "meta.", "module.", "events.subscribe", "events.unsubscribe")
 FOR_SANDBOXES = {
     f"mcp.{name}"
     for name in ("call", "tool", "tools", "definitions", "search", "servers", "continue", "cancel")
-}
+} | {f"schedules.{name}" for name in ("add", "list", "show", "update", "pause", "resume", "cancel")}
 
 
 def pairing(code):
@@ -105,7 +107,7 @@ def test_every_operation_against_every_role_at_every_door(kiteline, rpc, afar, i
     least = {m["name"]: m["x-role"] for m in kiteline.call("rpc.discover")["methods"]}
     least = {name: role for name, role in least.items() if not name.startswith(OF_THE_CONNECTION)}
     assert {role for name, role in least.items() if name.startswith(SENSITIVE)} == {"admin"}
-    assert set(LADDER) == set(least.values())
+    assert {*LADDER, "agent"} == set(least.values())
 
     def by_command(token):
         def ask(name):
@@ -154,7 +156,8 @@ def test_every_operation_against_every_role_at_every_door(kiteline, rpc, afar, i
     for role, token in tokens.items():
         covered = LADDER[: LADDER.index(role) + 1] if role in LADDER else []
         for door in doors:
-            own = FOR_SANDBOXES if door is by_command and role == "agent" else ()
+            own = [n for n, r in least.items() if r == "agent" or n in FOR_SANDBOXES]
+            own = own if door is by_command and role == "agent" else ()
             expected = {
                 n: "BAD_PARAMS" if r in covered or n in own else "FORBIDDEN"
                 for n, r in least.items()

@@ -165,11 +165,12 @@ def test_limits_hold_or_the_doctor_says_that_they_cannot(kiteline, kind):
     ]
     commands = [f'python3 -c "{script}"' for script in scripts]
     assert succeeding(kiteline, *commands) == commands[3:]
+    assert tree(kiteline.workspace) == {}
 
 
 @pytest.mark.parametrize("kind", ["podman"], indirect=True)
 def test_what_a_container_lacks_is_named_with_its_fix(kiteline, kind):
-    assert "sandbox build --agent claude" in kiteline("run", "--agent=claude", "x", status=1).stderr
+    assert "does not have claude" in kiteline("run", "--agent=claude", "x", status=1).stderr
     kiteline.configure('[agents.shell]\nimage = "localhost/absent"')
     assert "does not have the image localhost/absent" in kiteline.shell("true", status=1).stderr
     assert "podman makes one" in kiteline("doctor").stdout

@@ -55,6 +55,30 @@ def test_a_mount_is_there_by_the_name_that_it_was_given(kiteline):
     assert succeeding(kiteline, "ls ~/data/set", options=["--mount=~/data"]) == ["ls ~/data/set"]
 
 
+def test_a_link_that_an_agent_has_left_leads_no_mount_out(kiteline):
+    fill(
+        kiteline.home,
+        {"private/diary": "", "other/a": "", "project/docs/a": "", "project/.env": "x"},
+    )
+    kiteline.configure('mounts = ["~/project", "~/project/docs"]')
+    kiteline.shell("grep x .env && rm -r docs && ln -s ../private docs")
+    for settings, options in [
+        ('mounts = ["~/project/docs"]', ()),
+        ('mount_roots = ["~/project/docs:rw"]', ("--mount", "~/project/docs:rw")),
+    ]:
+        kiteline.configure(settings)
+        refusal = kiteline.shell("true", "--cwd", "~/other", *options, status=1)
+        assert "a link that an agent could have made" in refusal.stderr
+
+
+def test_credentials_are_hidden_where_their_links_lead(kiteline):
+    fill(kiteline.home, {"dotfiles/ssh/key": "", "dotfiles/vimrc": ""})
+    (kiteline.home / ".ssh").symlink_to("dotfiles/ssh")
+    kiteline.configure('mounts = ["~/dotfiles"]')
+    looks = ["ls ~/dotfiles/vimrc", "ls ~/dotfiles/ssh/key"]
+    assert succeeding(kiteline, *looks) == looks[:1]
+
+
 def test_no_sandbox_can_write_the_settings(kiteline):
     (kiteline.state / "config.toml").rename(kiteline.workspace / "kiteline.toml")
     (kiteline.state / "config.toml").symlink_to(kiteline.workspace / "kiteline.toml")

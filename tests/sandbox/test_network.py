@@ -191,6 +191,17 @@ def test_connections_end_with_the_turn_and_an_answer_outlasts_the_hub(kiteline, 
     eventually(lambda: not open_lines(), 10)
 
 
+def test_a_download_that_nobody_reads_is_broken_off(kiteline, sites):
+    server = sites()
+    endless = f"curl -s {server.url(site.ADDRESS)}/mebibytes/9999999 | head -c 10 >/dev/null"
+    kiteline("submit", *SHELL, f"{endless}; echo left; sleep 980")
+    kiteline.await_text("left")
+    hub = kiteline.hub()
+    eventually(
+        lambda: (site.ADDRESS, server.port) not in [c.raddr for c in hub.net_connections()], 20
+    )
+
+
 def test_a_flood_of_hosts_is_cut_short(kiteline):
     kiteline("submit", *SHELL, "curl -s -Z --parallel-immediate 'https://h[1-30].test'")
     eventually(lambda: len(kiteline.events("host")) == 10)

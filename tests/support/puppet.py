@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -33,6 +34,12 @@ def send(**members):
         print(json.dumps({"jsonrpc": "2.0", **members}), flush=True)
 
 
+def script_in(text):
+    """A chat may have put the prompt in a tag, and more after it."""
+    found = re.match(r"(?:<message[^>]*>)?(\[\[.*)", text, re.DOTALL)
+    return found and json.JSONDecoder().raw_decode(found[1])[0]
+
+
 class Turn(threading.Thread):
     def __init__(self, request):
         super().__init__(daemon=True)
@@ -46,7 +53,7 @@ class Turn(threading.Thread):
         text = self.request["params"]["prompt"][0]["text"]
         with MEMORY.open("a") as memory:
             print(json.dumps(text), file=memory)
-        for name, *arguments in json.loads(text) if text.startswith("[[") else [["say", text]]:
+        for name, *arguments in script_in(text) or [["say", text]]:
             if not self.cancelled.is_set():
                 getattr(self, name)(*arguments)
         if self.cancelled.is_set():

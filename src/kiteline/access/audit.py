@@ -35,7 +35,7 @@ audit = sa.Table(
 _KEPT = (
     *("conversation_key", "turn", "agent", "cwd", "sandbox", "allow", "mcp", "interaction_id"),
     *("decision", "always", "name", "role", "id", "server", "tool", "key", "module"),
-    *("forever", "hosts", "agents", "mounts"),
+    *("forever", "hosts", "agents", "mounts", "chat", "group", "person", "rank", "policy", "kind"),
 )
 _REFUSALS_A_MINUTE = 600
 

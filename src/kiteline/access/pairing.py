@@ -17,7 +17,7 @@ from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape, now
-from kiteline.store.database import Store, Transaction, metadata
+from kiteline.store.database import Row, Store, Transaction, metadata
 
 MAX_GUESSES = 5
 MAX_OPEN = 10
@@ -59,31 +59,14 @@ class Pairing:
         """Make a code that one client can trade for a token."""
         holder = tokens.check_name(name or f"{role}-{secrets.token_hex(3)}")
 
-        def add(tx: Transaction) -> PairingCode:
-            _sweep(tx)
-            taken = {row.digest for row in tx.find_all(codes)}
-            if len(taken) >= MAX_OPEN:
-                message = f"{MAX_OPEN} pairing codes are open already."
-                raise KitelineError(Code.LIMIT, message, "Use one, or wait until one expires.")
-            while tokens.digest(code := f"{secrets.randbelow(10**6):06}") in taken:
-                pass
-            ends = now() + 1000 * seconds
-            terms = {"name": holder, "role": role, "token_days": days, "expires_at": ends}
-            tx.insert(codes, digest=tokens.digest(code), guesses=0, **terms)
-            return PairingCode(code, holder, role, ends)
-
-        made = await self._store.write(add)
+        made = await self._store.write(lambda tx: make(tx, holder, role, days, seconds))
         self._audit.witness(caller, "token.pair", "ok", {"name": holder, "role": role})
         return made
 
     async def redeem(self, code: str) -> str:
         def trade(tx: Transaction) -> str | None:
-            _sweep(tx)
-            row = tx.find(codes, digest=tokens.digest("".join(filter(str.isalnum, code))))
-            if row is None:
-                tx.execute(codes.update().values(guesses=codes.c.guesses + 1))
+            if (row := take(tx, code, in_a_chat=False)) is None:
                 return None
-            tx.delete(codes, digest=row.digest)
             return tokens.issue(tx, Caller(row.name, Role(row.role)), days=row.token_days)
 
         if token := await self._store.write(trade):
@@ -93,6 +76,34 @@ class Pairing:
             "That pairing code is wrong, used or expired.",
             f"Get another with `kiteline pair`. {MAX_GUESSES} wrong ones cancel every open code.",
         )
+
+
+def make(tx: Transaction, name: str, role: str, days: float, seconds: int) -> PairingCode:
+    """A code for a chat has a colon in its name, as no token's has."""
+    _sweep(tx)
+    taken = {row.digest for row in tx.find_all(codes)}
+    if len(taken) >= MAX_OPEN:
+        message = f"{MAX_OPEN} pairing codes are open already."
+        raise KitelineError(Code.LIMIT, message, "Use one, or wait until one expires.")
+    while tokens.digest(code := f"{secrets.randbelow(10**6):06}") in taken:
+        pass
+    ends = now() + 1000 * seconds
+    terms = {"name": name, "role": role, "token_days": days, "expires_at": ends}
+    tx.insert(codes, digest=tokens.digest(code), guesses=0, **terms)
+    return PairingCode(code, name, role, ends)
+
+
+def take(tx: Transaction, code: str, *, in_a_chat: bool) -> Row | None:
+    """A code is good only where it was made for, and only guesses there count against it."""
+    _sweep(tx)
+    row = tx.find(codes, digest=tokens.digest("".join(filter(str.isalnum, code))))
+    if row and (":" in row.name) == in_a_chat:
+        tx.delete(codes, digest=row.digest)
+        return row
+    for_chats = codes.c.name.contains(":")
+    guessed_at = codes.update().where(for_chats if in_a_chat else ~for_chats)
+    tx.execute(guessed_at.values(guesses=codes.c.guesses + 1))
+    return None
 
 
 def _sweep(tx: Transaction) -> None:

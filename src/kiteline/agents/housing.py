@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kiteline.agents import catalog
@@ -27,6 +28,11 @@ class Housing:
     env: dict[str, str]
     mounts: tuple[Mount, ...] = ()
     hidden: tuple[str, ...] = ()
+
+
+def locators(shell: Mapping[str, str]) -> dict[str, str]:
+    """All that a turn needs of a shell to find the same programs later."""
+    return {name: shell[name] for name in ("PATH", *_OF_THE_USER, *_OF_TOOLCHAINS) if name in shell}
 
 
 def on_this_machine(config: Config, request: Request, bounds: Bounds) -> Housing:
@@ -73,4 +79,6 @@ def _files(
     seen = (*visibility.read_only_mounts(paths, [*system, workspace], bounds), *asked)
     hidden = visibility.hidden_paths([*(Mount(f, f) for f in system), *seen], bounds)
     inside = visibility.credentials_in([*stated, *(mount.target for mount in asked)])
-    return seen, tuple(sorted({*hidden, *inside}))
+    return seen, tuple(
+        sorted({*hidden, *(path for path in inside if not is_within(path, workspace))})
+    )

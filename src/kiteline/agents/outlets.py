@@ -43,16 +43,16 @@ def variables(rules: Sequence[Rule], *, has_bundle: bool) -> dict[str, str]:
 def git_settings(secrets: Sequence[Secret]) -> str:
     """Git gives a placeholder as the password, and goes by HTTPS where a remote says SSH."""
     lines, answers = [], []
-    for secret in secrets:
-        for rule in map(Rule.parse, secret.hosts):
-            if "/" not in rule.name:
-                name = f"\\[{rule.name}\\]" if ":" in rule.name else rule.name
-                ports = {None: ("", ":*"), 443: ("", ":443")}.get(rule.port, (f":{rule.port}",))
-                pattern = "|".join(f"host={name}{port}" for port in ports)
-                answers.append(f"{pattern}) p={shlex.quote(secret.placeholder)};;")
-            if rule.port in (None, 443) and not set(rule.name) & set("*/:"):
-                lines += [f'[url "https://{rule.name}/"]', f"insteadOf = git@{rule.name}:"]
-                lines += [f"insteadOf = ssh://git@{rule.name}/"]
+    bound = [(Rule.parse(host), secret) for secret in secrets for host in secret.hosts]
+    for rule, secret in sorted(bound, key=lambda b: ("*" in b[0].name, b[0].port is None)):
+        if "/" not in rule.name:
+            name = f"\\[{rule.name}\\]" if ":" in rule.name else rule.name
+            ports = {None: ("", ":*"), 443: ("", ":443")}.get(rule.port, (f":{rule.port}",))
+            pattern = "|".join(f"host={name}{port}" for port in ports)
+            answers.append(f"{pattern}) p={shlex.quote(secret.placeholder)};;")
+        if rule.port in (None, 443) and not set(rule.name) & set("*/:"):
+            lines += [f'[url "https://{rule.name}/"]', f"insteadOf = git@{rule.name}:"]
+            lines += [f"insteadOf = ssh://git@{rule.name}/"]
     if answers:
         script = (
             "!f() { u=x-access-token p=; while read -r l; do case $l in "

@@ -31,8 +31,8 @@ def instructions(
     """By their place in the agent's home."""
     found = {}
     for name in belongings.instructions:
-        path = os.path.realpath(_locate(name, belongings, shell, bounds))
-        if _is_shareable(path, bounds) and (text := untrusted.read_text(path)):
+        path = _shareable(_locate(name, belongings, shell, bounds), bounds)
+        if path and (text := untrusted.read_text(path)):
             found[name] = _CHARTER.sub("", text.removeprefix("\ufeff"))
     return found
 
@@ -42,8 +42,8 @@ def skills(belongings: Belongings, shell: Mapping[str, str], bounds: Bounds) -> 
     for name in belongings.skills:
         folder = Path(_locate(name, belongings, shell, bounds))
         for manifest in sorted(folder.glob("[!.]*/SKILL.md"))[:_MAX_SKILLS]:
-            skill, real = manifest.parent.name, os.path.realpath(manifest.parent)
-            if skill != _MANAGERS_SKILL and skill.isprintable() and _is_shareable(real, bounds):
+            skill, real = manifest.parent.name, _shareable(str(manifest.parent), bounds)
+            if real and skill != _MANAGERS_SKILL and skill.isprintable():
                 yield Mount(real, f"{name}/{skill}")
 
 
@@ -69,9 +69,9 @@ def _locate(name: str, belongings: Belongings, shell: Mapping[str, str], bounds:
     return os.path.join(moved or os.path.join(bounds.home, folder), rest)
 
 
-def _is_shareable(real: str, bounds: Bounds) -> bool:
-    """The user's links may lie in a repository in which agents work."""
-    return not (
-        visibility.is_credential(real, bounds.home)
-        or visibility.objection(real, bounds, writing=False)
-    )
+def _shareable(path: str, bounds: Bounds) -> str | None:
+    """Its real path. The user's links may lead to a repository in which agents work."""
+    real = bounds.resolve(path) if os.path.exists(path) else None
+    if real is None or visibility.is_credential(real, bounds):
+        return None
+    return None if visibility.objection(real, bounds, writing=False) else real

@@ -1,9 +1,11 @@
 """From a caller's wishes to the setup of a turn. What would keep it from running is said here."""
 
 import dataclasses
+import hashlib
 import os
 import shlex
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -18,12 +20,14 @@ from kiteline.egress.keyring import Keyring
 from kiteline.egress.providers import PROVIDERS, Routes
 from kiteline.egress.secrets import Secrets
 from kiteline.egress.swapping import Secret
+from kiteline.kernel.files import replace_file
 from kiteline.runner.mail import Dialect, Setup
 from kiteline.sandbox import visibility
 from kiteline.sandbox.plan import (
     COMMAND,
     GIT_SETTINGS,
     HOME,
+    INBOX,
     TOKEN,
     WAY_OUT,
     Limits,
@@ -60,15 +64,22 @@ class Planner:
         self._keyring = keyring
         self._authority = authority
         self._trials = trials
+        self._written = Path(home.WRITTEN).absolute()
         user_home = os.path.realpath(os.path.expanduser("~"))
-        self.bounds = Bounds("/home/agent" if user_home == "/" else user_home, os.getcwd())
+        self.bounds = Bounds(
+            "/home/agent" if user_home == "/" else user_home, os.getcwd(), self._is_agents
+        )
 
     def workspace(self, config: Config, folder: str) -> str:
         return visibility.check_workspace(folder, config.workspace_roots, self.bounds)
 
     async def plan(self, config: Config, request: Request) -> Blueprint:
         entry = request.entry
+        self._note_as_agents(request.workspace)
         plan = await self._house(config, request)
+        for mount in plan.mounts:
+            if mount.writable:
+                self._note_as_agents(mount.source)
         recipe, routes, login = await self._recipe(request)
         if entry.config.command:
             command = [*plan.command, *entry.config.command[1:]]
@@ -97,6 +108,17 @@ class Planner:
         )
         return Blueprint(setup, self._secrets.seal(routes) if routes else None)
 
+    def _is_agents(self, folder: str) -> bool:
+        return self._mark_of(folder).exists()
+
+    def _note_as_agents(self, folder: str) -> None:
+        """For good, since a link that an agent has left there stays."""
+        if not self._is_agents(folder):
+            replace_file(self._mark_of(folder), os.fsencode(folder), sync=False)
+
+    def _mark_of(self, folder: str) -> Path:
+        return self._written / hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
+
     async def _house(self, config: Config, request: Request) -> Plan:
         """A plan whose command is just the agent's program."""
         container, limits = None, Limits()
@@ -110,6 +132,7 @@ class Planner:
             place = housing.on_this_machine(config, request, self.bounds)
             if request.isolated:
                 limits = await self._trials.bubblewrap(config)
+        inbox = (Mount(request.inbox, INBOX),) if request.inbox and request.isolated else ()
         usual = {"HOME": self.bounds.home, "LANG": "C.UTF-8", "TERM": "dumb", "SHELL": "/bin/bash"}
         return Plan(
             command=[place.program],
@@ -119,7 +142,7 @@ class Planner:
             isolated=request.isolated,
             read_only=request.read_only and request.isolated,
             overlays=config.private_view == "overlay" and container is None,
-            mounts=place.mounts,
+            mounts=place.mounts + inbox,
             hidden=place.hidden,
             limits=limits,
             container=container,

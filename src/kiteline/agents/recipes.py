@@ -22,7 +22,7 @@ def gateway_url(provider: ProviderName) -> str:
     return f"{GATEWAY}/{provider}"
 
 
-def toml(value: str) -> str:
+def toml(value: str | list[str]) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 

@@ -20,6 +20,7 @@ class Request:
     hosts: list[Rule]
     mounts: list[str]
     for_owner: bool  # It may have the owner's secrets, login, instructions and name.
+    inbox: str | None = None  # the folder of the files that people have sent it
 
     @property
     def isolated(self) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 from kiteline.agents import catalog
 from kiteline.agents.catalog import Entry, Environment
 from kiteline.agents.presets import PRESETS
-from kiteline.config import Config, ConfigFile, Engine
+from kiteline.config import Config, ConfigFile, Containers, Engine
 from kiteline.kernel import subprocesses
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
@@ -55,6 +56,8 @@ class Image:
             return program
         message = f"The image {self.container.image} does not have {entry.name}."
         remedy = f"Run: kiteline sandbox build --agent {entry.name}"
+        if self.container.image != Containers().image:
+            remedy = "Install it in that image."
         raise KitelineError(Code.UNAVAILABLE, message, remedy)
 
 
@@ -109,7 +112,7 @@ class Trials:
         self,
         caller: Caller,
         *,
-        agents: Annotated[list[str], Meta(description="A preset to put in. By default, all.")]
+        agents: Annotated[list[str], Meta(description="A preset to add. By default, all.")]
         | None = None,
         sandbox: Annotated[Engine, Meta(description="The engine, if config.toml names none.")]
         | None = None,
@@ -124,7 +127,10 @@ class Trials:
             raise KitelineError(Code.BAD_PARAMS, message, "Pass --sandbox podman, or docker.")
         names = agents or [name for name in PRESETS if name != "dsh"]  # That one may not install.
         packages = [catalog.choose(config, name, shell).require_preset().package for name in names]
-        container = _container(config, engine, config.containers.image, shell)
+        container = _container(config, engine, Containers().image, shell)
+        with suppress(KitelineError):  # Those that it has stay.
+            present = (await self.image(config, engine, container.image, shell)).programs
+            packages = sorted({*packages, *(PRESETS[name].package for name in present)})
         self.forget()
         return Errand(
             [

@@ -1,9 +1,9 @@
 """Happenings and interactions in ACP's words, and the client's answers in ours. No I/O."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
+from kiteline.kernel.quoting import fenced
 from kiteline.runner import questions
 from kiteline.runner import vocabulary as v
 from kiteline.tasks import grants, outcomes
@@ -68,7 +68,7 @@ def findings(report: Report) -> Iterator[Update]:
     """What the hub itself found, if a scope or a check gave it anything to judge."""
     if report.scope or report.checks:
         lines = outcomes.findings(report)
-        yield _chunk("agent_message_chunk", "\n\nKiteline:\n" + _fenced("\n".join(lines), ""))
+        yield _chunk("agent_message_chunk", "\n\nKiteline:\n" + fenced("\n".join(lines), ""))
 
 
 def history(report: Report) -> Iterator[Update]:
@@ -85,7 +85,7 @@ def permission_request(asked: v.Interaction) -> dict[str, Any]:
     kinds = ["allow_once", "reject_once"]
     if action := asked.action:
         call |= {"kind": _KINDS.get(action.tool, "other"), "rawInput": action.arguments}
-        call["content"] = _content(_fenced(action.diff, "diff") if action.diff else "")
+        call["content"] = _content(fenced(action.diff, "diff") if action.diff else "")
         kinds[1:1] = ["allow_always"] if grants.for_always(action) else []
     return {
         "toolCall": call,
@@ -138,9 +138,3 @@ def _chunk(kind: str, text: str) -> Update:
 
 def _content(text: str) -> list[Update]:
     return [{"type": "content", "content": {"type": "text", "text": text}}] if text else []
-
-
-def _fenced(text: str, language: str) -> str:
-    """With a fence that nothing in the text can close."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}\n"

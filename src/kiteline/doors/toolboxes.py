@@ -1,22 +1,24 @@
-"""What Kiteline offers as MCP tools: a manager's operations, or the tools of another server."""
+"""What Kiteline offers as MCP tools: those of a manager, of an agent in a chat, or of a server."""
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from kiteline.agents.catalog import Catalog
+from kiteline.chat.assistant import Assistant
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.jsonrpc import INVALID_PARAMS, RpcError
-from kiteline.kernel.operations import Client, Handler, declaration
+from kiteline.kernel.operations import Client, Handler, declaration, declared_in
 from kiteline.kernel.roles import Role
 from kiteline.mcp.browsing import Browsing, Definitions
 from kiteline.mcp.calling import Calling
 from kiteline.mcp.choosing import Selection
 from kiteline.mcp.exchanges import Exchanges
+from kiteline.schedules.operations import Schedules
 from kiteline.tasks.control import Control
 from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.review import Review
@@ -37,7 +39,20 @@ TOOLS: dict[str, Handler] = {
     "list": Watching.list_conversations,
     "agents": Catalog.list_agents,
 }
+CHAT_TOOLS: dict[str, Handler] = {
+    **{name.partition(".")[2]: method for name, (_, method) in declared_in(Assistant).items()},
+    "schedule_task": Schedules.add,
+    "list_tasks": Schedules.list_schedules,
+    "update_task": Schedules.update,
+    "pause_task": Schedules.pause,
+    "resume_task": Schedules.resume,
+    "cancel_task": Schedules.cancel,
+}
 
+_NOT_AN_AGENTS = (
+    *("group", "chat", "agent", "model", "cwd", "allow", "mcp", "mounts", "scope", "checks"),
+    *("defaultCwd", "env"),
+)
 _SUPPLIED_HERE = ("env", "defaultCwd", "unattended", "sandbox")
 _INSTRUCTIONS = (
     "Hand a task to a sandboxed coding agent with `delegate`, giving a scope and checks. Call "
@@ -61,7 +76,7 @@ class ManagerTools:
     async def tools(self) -> list[Any]:
         caller = self._client.caller
         return [
-            _describe(name)
+            _describe(name, method, _SUPPLIED_HERE)
             for name, method in TOOLS.items()
             if caller.has(declaration(method).role)
         ]
@@ -72,7 +87,7 @@ class ManagerTools:
         declared = declaration(TOOLS[name])
         params = self._complete(declared.params.__struct_encode_fields__, arguments)
         result = await self._client.kernel.call(self._client.caller, declared.name, params)
-        return {"content": [{"type": "text", "text": msgspec.json.encode(result).decode()}]}
+        return _as_text(result)
 
     def _complete(self, takes: tuple[str, ...], arguments: dict[str, Any]) -> dict[str, Any]:
         if refused := arguments.keys() & _SUPPLIED_HERE:
@@ -91,9 +106,41 @@ class ManagerTools:
         return {name: value for name, value in supplied.items() if name in takes and value} | params
 
 
+class ChatTools:
+    def __init__(self, client: Client, read: Callable[[str], Awaitable[bytes | None]]) -> None:
+        self._client = client
+        self._read = read
+
+    async def instructions(self) -> None:
+        return None
+
+    async def tools(self) -> list[Any]:
+        described = {n: _describe(n, method, _NOT_AN_AGENTS) for n, method in CHAT_TOOLS.items()}
+        schema = described["send_file"]["inputSchema"]
+        by_path = {"properties": {"path": {"type": "string"}, "to": schema["properties"]["to"]}}
+        schema = schema | by_path | {"required": ["path"]}
+        return [
+            *(described | {"send_file": described["send_file"] | {"inputSchema": schema}}).values()
+        ]
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        if name not in CHAT_TOOLS:
+            raise RpcError(INVALID_PARAMS, f"There is no tool {name}")
+        params = {name: value for name, value in arguments.items() if value is not None}
+        if name == "send_file":
+            path = str(params.pop("path", ""))
+            params |= {"name": path, "content": await self._read(path)}
+        operation = declaration(CHAT_TOOLS[name]).name
+        return _as_text(await self._client.kernel.call(self._client.caller, operation, params))
+
+
+def _as_text(result: object) -> dict[str, Any]:
+    return {"content": [{"type": "text", "text": msgspec.json.encode(result).decode()}]}
+
+
 @functools.cache
-def _describe(name: str) -> dict[str, Any]:
-    declared = declaration(TOOLS[name])
+def _describe(name: str, method: Handler, without: tuple[str, ...]) -> dict[str, Any]:
+    declared = declaration(method)
     _, components = msgspec.json.schema_components([declared.params])
     [schema] = components.values()
     properties = {
@@ -102,9 +149,13 @@ def _describe(name: str) -> dict[str, Any]:
             k: v for k, v in form.get("anyOf", [form])[0].items() if k not in ("pattern", "default")
         }
         for parameter, form in schema["properties"].items()
-        if parameter not in _SUPPLIED_HERE
+        if parameter not in without
     }
-    required = [parameter for parameter in schema["required"] if parameter != "conversationKey"]
+    required = [
+        parameter
+        for parameter in schema["required"]
+        if parameter not in ("conversationKey", *without)
+    ]
     return {
         "name": name,
         "description": " ".join(declared.description.split()),

@@ -51,8 +51,7 @@ class Authority:
             return None
         path = self._bundles.get(with_own)
         if not (path and path.exists()):
-            roots = ssl.get_default_verify_paths().cafile
-            pem = Path(roots).read_bytes() if roots else b""
+            pem = _roots()
             pem += f"\n{(await self._load()).certificate}".encode() if with_own else b""
             # Named for its content, so that a sandbox that has another is replaced.
             path = Path(home.TRUST, f"{hashlib.sha256(pem).hexdigest()[:16]}.pem").absolute()
@@ -68,6 +67,14 @@ class Authority:
 
         self._own = self._own or await self._store.write(ensure)
         return self._own
+
+
+def _roots() -> bytes:
+    """Some builds of Python know only a folder of them."""
+    known = ssl.get_default_verify_paths()
+    folder = Path(known.capath or "/etc/ssl/certs")
+    files = [Path(known.cafile)] if known.cafile else folder.glob("????????.[0-9]")
+    return b"\n".join(file.read_bytes() for file in sorted(files) if file.is_file())
 
 
 @functools.lru_cache(256)

@@ -11,6 +11,7 @@ import os
 import socket
 import urllib.request
 from collections.abc import Sequence
+from contextlib import suppress
 
 import aiohappyeyeballs
 from yarl import URL
@@ -45,8 +46,7 @@ async def dial(host: Host, rules: Sequence[Rule]) -> socket.socket:
             allowed = [
                 address
                 for address in addresses
-                if any(rule.names(address, host.port) for rule in rules)
-                or (hosts.is_public(address) and not _is_this_machine(address))
+                if any(rule.names(address, host.port) for rule in rules) or not is_private(address)
             ]
             if not allowed:
                 raise private(addresses[0], host.port)
@@ -71,6 +71,10 @@ def _family(address: Address) -> socket.AddressFamily:
     return socket.AF_INET if address.version == 4 else socket.AF_INET6
 
 
+def is_private(address: Address) -> bool:
+    return not hosts.is_public(address) or _is_this_machine(address)
+
+
 def _is_this_machine(address: Address) -> bool:
     """Its public address leads behind its firewall. Connecting for UDP sends nothing."""
     try:
@@ -92,15 +96,19 @@ def _onward_proxy(host: Host) -> URL | None:
     """The proxy that the hub itself was told to use. It is the one to resolve the name."""
     proxies = urllib.request.getproxies_environment()
     named = proxies.get("http" if host.port == 80 else "https")
-    is_private = not all(map(hosts.is_public, host.literals))
-    if not named or is_private or urllib.request.proxy_bypass_environment(str(host), proxies):  # type: ignore[attr-defined]
+    is_near = any(map(is_private, host.literals))
+    if not named or is_near or urllib.request.proxy_bypass_environment(str(host), proxies):  # type: ignore[attr-defined]
         return None
-    return URL(named if "://" in named else f"http://{named}")
+    with suppress(ValueError):
+        proxy = URL(named if "://" in named else f"http://{named}")
+        if proxy.scheme == "http" and proxy.host and proxy.port:
+            return proxy
+    raise Unreachable("the hub's own proxy has to be an http:// URL")
 
 
 async def _through(proxy: URL, host: Host) -> socket.socket:
-    if proxy.scheme != "http" or not (proxy.host and proxy.port):
-        raise Unreachable("the hub's own proxy has to be an http:// URL")
+    assert proxy.host
+    assert proxy.port
     request = f"CONNECT {host} HTTP/1.1\r\nHost: {host}\r\n"
     if proxy.user:
         login = base64.b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()

@@ -11,6 +11,7 @@ from kiteline.kernel.hosts import Host
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 PIECE = 256 << 10
+LINGER = 5  # seconds for which a side that has finished speaking may still be listening
 
 _FOR_THE_PROXY = (b"host", b"proxy-authorization", b"proxy-connection")
 
@@ -58,12 +59,24 @@ class Exchange:
                 far.start_next_cycle()
 
     async def _round(self) -> bool:
-        """Both ways at once: a host may answer early, or hang up while idle."""
+        """Both ways at once: a host may answer early, and either side may hang up."""
         asking = asyncio.create_task(self._ask())
+        leaving = asyncio.create_task(self._await_hang_up(asking))
         try:
             return await self._answer() and await asking
         finally:
             asking.cancel()
+            leaving.cancel()
+            await asyncio.wait([leaving])
+
+    async def _await_hang_up(self, asking: asyncio.Task[bool]) -> None:
+        if await asking and self._near.http.their_state in (h11.DONE, h11.MUST_CLOSE):
+            with suppress(OSError):
+                if early := await self._near.reader.read(PIECE):
+                    self._near.http.receive_data(early)  # the next request
+                    return
+            await asyncio.sleep(LINGER)
+            self._far.writer.transport.abort()
 
     async def _ask(self) -> bool:
         try:

@@ -1,5 +1,6 @@
 """`kiteline secrets`: the secrets that people name, and all else that the store holds for them."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Literal
 
@@ -27,11 +28,12 @@ Agents = Annotated[
 ]
 
 _PROVIDER_OF = {v.key: (name, v) for name, p in PROVIDERS.items() for v in p.variables}
+_TAKEN = re.compile("|".join(["PATH|HOME|SHELL|LANG|TERM|(?i:(https?|no)_proxy)", *_PROVIDER_OF]))
 
 
 class Listed(Shape, frozen=True, omit_defaults=False):
     name: str
-    kind: Literal["secret", "model", "mcp", "module"]
+    kind: Literal["secret", "model", "mcp", "module", "channel"]
     hosts: list[str]
     agents: list[str]  # none for every agent
     updated_at: int
@@ -73,7 +75,10 @@ class Keyring:
         except ValueError as error:
             raise KitelineError(Code.BAD_PARAMS, f"{error}.", "Correct --host.") from None
         old = await self._store.read(lambda tx: self._secrets.look_up(tx, NAMED + name, "", Secret))
-        if name in _PROVIDER_OF and not (bound or old):
+        if bound and _TAKEN.fullmatch(name):
+            message = f"A sandbox has its own {name}."
+            raise KitelineError(Code.BAD_PARAMS, message, "Give the secret another name.")
+        if name in _PROVIDER_OF and not bound:
             return await self._set_model_key(name, _checked(value, []), agents, env or {})
         old = old or Secret(name, "")
         bound = bound or old.hosts
@@ -130,7 +135,7 @@ class Keyring:
             if credential and credential.key:
                 name = _usual_name(row.name.removeprefix(MODEL), credential.header)
                 return Listed(name, "model", origin, [], row.updated_at)
-        for kind in ("mcp", "module"):
+        for kind in ("mcp", "module", "channel"):
             if row.name.startswith(f"{kind}/"):
                 return Listed(row.name.rstrip("/"), kind, origin, [], row.updated_at)
         return None

@@ -18,7 +18,7 @@ from kiteline.access.tokens import Access
 from kiteline.egress import dialling
 from kiteline.egress.authority import Authority
 from kiteline.egress.dialling import Refused, Unreachable
-from kiteline.egress.exchange import PIECE, Exchange, split_target
+from kiteline.egress.exchange import LINGER, PIECE, Exchange, split_target
 from kiteline.egress.renewals import Renewals
 from kiteline.egress.swapping import Secret, Swap
 from kiteline.kernel.background import Background
@@ -29,7 +29,6 @@ from kiteline.sandbox.plan import GATEWAY_PORT, PREAMBLE_SIZE
 
 log = logging.getLogger(__name__)
 
-_LINGER = 5  # seconds for the sandbox to finish, once the host has
 _MAX_LINE = 64 << 10
 _TLS_HANDSHAKE = b"\x16"
 _GATEWAY = Host("127.0.0.1", GATEWAY_PORT)
@@ -148,10 +147,11 @@ class Proxy:
                 return await self._read_along(near, far, call, passage, tls=not opening.isupper())
         await self._loop.sock_sendall(far, call.early)
         async with asyncio.TaskGroup() as both:
-            sending = both.create_task(self._pour(near, far))
-            await self._pour(far, near)
-            await asyncio.wait([sending], timeout=_LINGER)
-            sending.cancel()
+            pours = [both.create_task(self._pour(*ends)) for ends in ((near, far), (far, near))]
+            await asyncio.wait(pours, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(pours, timeout=LINGER)
+            for pour in pours:
+                pour.cancel()
         return None
 
     async def _opening(self, near: socket.socket, far: socket.socket) -> bytes:

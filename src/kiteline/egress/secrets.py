@@ -150,6 +150,6 @@ def _values_in(name: str, stored: Any) -> Iterable[str]:
                 return tokens_in(msgspec.json.decode(document))
         case ["mcp", _, "url" | "command", _], list(words):
             return filter(looks_like_a_token, re.findall(r"[\w.~+-]+", " ".join(words)))
-        case ["module", _], str(key):
+        case ["module" | "channel", *_], str(key):
             return [key]
     return tokens_in(stored)

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import quote
 
-from kiteline.kernel import hosts
 from kiteline.kernel.hosts import Host, Rule
 from kiteline.kernel.redaction import unfinished
 from kiteline.kernel.shapes import Shape
@@ -42,7 +41,7 @@ class Secret(Shape, frozen=True):
         """An agent must not be able to have it sent in the clear by asking for http."""
         is_safe = encrypted or any(address.is_loopback for address in host.literals)
         bound = (Rule.parse(text) for text in self.hosts if is_safe or text.startswith(_PLAIN))
-        return hosts.covered(bound, host)
+        return any(rule.spells(host) for rule in bound)
 
 
 def binding(text: str) -> str:

@@ -1,8 +1,12 @@
 """Tasks that nobody awaits."""
 
 import asyncio
-from collections.abc import Coroutine
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
+
+log = logging.getLogger(__name__)
 
 
 class Background:
@@ -31,3 +35,46 @@ class Background:
             task.get_loop().call_exception_handler(
                 {"message": "A background task failed", "exception": error, "task": task}
             )
+
+
+class Lanes:
+    """At most one task for each key. One that is woken while it runs is run again."""
+
+    def __init__(self, serve: Callable[[str], Awaitable[None]]) -> None:
+        self._serve = serve
+        self._woken: dict[str, bool] = {}
+        self._tasks = Background()
+
+    def wake(self, key: str) -> None:
+        if key not in self._woken:
+            self._tasks.start(self._run(key))
+        self._woken[key] = True
+
+    async def _run(self, key: str) -> None:
+        while self._woken[key]:
+            self._woken[key] = False
+            try:
+                await self._serve(key)
+            except Exception:  # Its work is stored, so a full disk only delays it.
+                log.exception("Stored work failed; trying again")
+                await asyncio.sleep(5)
+                self._woken[key] = True
+        del self._woken[key]
+
+
+class Signal:
+    """Wakes all who wait. Take `next` before looking, and nothing slips by."""
+
+    def __init__(self) -> None:
+        self.next = asyncio.Event()
+
+    def fire(self) -> None:
+        self.next.set()
+        self.next = asyncio.Event()
+
+
+async def within(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

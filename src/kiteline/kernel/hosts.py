@@ -85,6 +85,14 @@ class Rule(NamedTuple):
             return any(self.names(address, host.port) for address in literals) or (
                 self.name == "*" and self.port in (None, host.port) and is_public(literals[0])
             )
+        return self.spells(host)
+
+    def spells(self, host: Host) -> bool:
+        """By its name alone, and not by another for the same address."""
+        if self._network is not None:
+            return not _is_localhost(host.name) and any(
+                self.names(a, host.port) for a in host.literals
+            )
         is_wild = self.name.startswith("*")
         fits = host.name.endswith(self.name[1:]) if is_wild else host.name == self.name
         return fits and self.port in (None, host.port)

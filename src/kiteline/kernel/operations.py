@@ -65,7 +65,7 @@ def operation(
             inspect.getdoc(method) or "",
             shape_of(name, keywords, rename="camel"),
             signature.return_annotation,
-            for_agents,
+            for_agents or role is Role.AGENT,
             audited and role is not Role.VIEWER,
         )
         return method

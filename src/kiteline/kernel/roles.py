@@ -57,7 +57,7 @@ class Caller:
 
     def require(self, role: Role, deed: str) -> None:
         if self.role is Role.AGENT and not self.has(role):
-            remedy = "It may run `kiteline mcp` with servers, tools and run."
+            remedy = "It has `kiteline mcp`, and in a chat `assistant` and `schedules`."
             raise KitelineError(Code.FORBIDDEN, f"{deed} is not for a sandbox.", remedy)
         if not self.has(role):
             raise KitelineError(

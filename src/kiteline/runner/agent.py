@@ -11,7 +11,7 @@ from kiteline import __version__
 from kiteline.kernel import jsonrpc
 from kiteline.kernel.jsonrpc import RpcError
 from kiteline.runner import acp
-from kiteline.runner.mail import Setup, plain_name
+from kiteline.runner.mail import Setup, plain_name, server_arguments
 from kiteline.sandbox.plan import COMMAND
 from kiteline.sandbox.running import Sandbox, describe_exit
 
@@ -69,7 +69,7 @@ class Agent:
             {
                 "name": plain_name(name),
                 "command": command,
-                "args": ["mcp", "--server", name, "serve"],
+                "args": server_arguments(name),
                 "env": [],
             }
             for name in self._setup.servers

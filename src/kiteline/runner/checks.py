@@ -21,6 +21,7 @@ from kiteline.sandbox.running import Sandbox, Tie
 
 OUT_OF_TIME = 124
 _HEAD, _TAIL = 8 << 10, 24 << 10
+_WORD, _OF_WORDS = 2 << 10, bytes(range(33, 127))
 
 
 class Check:
@@ -60,7 +61,11 @@ class Check:
             self.sandbox.kill()
             await self.sandbox.wait()
         if dropped:
-            output[_HEAD:_HEAD] = f"\n(… {dropped:,} bytes left out …)\n".encode()
+            # Whole words go, since a part of a secret would not be known for one.
+            head = output[_HEAD - _WORD : _HEAD].rstrip(_OF_WORDS)
+            tail = output[_HEAD : _HEAD + _WORD].lstrip(_OF_WORDS) + output[_HEAD + _WORD :]
+            dropped += _WORD - len(head) + len(output) - _HEAD - len(tail)
+            output[_HEAD - _WORD :] = head + f"\n(… {dropped:,} bytes left out …)\n".encode() + tail
         text = output.decode(errors="replace") + self.sandbox.stderr
         elapsed = round(1000 * (time.monotonic() - self._started))
         status = OUT_OF_TIME if status is None else status

@@ -16,6 +16,8 @@ DOORBELL = "doorbell.sock"
 HEARTBEAT = "heartbeat"
 GUARD = "guard"
 
+CHAT_SERVER = "kiteline-chat"  # the hub's own tools, for an agent in a chat
+
 
 class Dialect(Shape, frozen=True):
     """How one agent's ACP departs from the plain kind."""
@@ -41,6 +43,11 @@ class Setup(Shape, frozen=True):
     secrets: list[str] = []  # those for which it has placeholders
     vendor_hosts: list[str] = []  # those that its login needs,
     renewing_host: str | None = None  # and the one whose answers the hub has to share out
+
+
+def server_arguments(server: str) -> list[str]:
+    """Those of the command that is this MCP server in a sandbox."""
+    return ["assistant", "mcp"] if server == CHAT_SERVER else ["mcp", "--server", server, "serve"]
 
 
 def plain_name(server: str) -> str:

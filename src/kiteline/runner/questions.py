@@ -65,6 +65,14 @@ def as_answers(content: dict[str, Any]) -> Answers:
     }
 
 
+def as_typed(question: Question, line: str) -> list[str]:
+    """A person's answer, in which a number may stand for an option, and commas part several."""
+    values = {option.value for option in question.options}
+    numbered = {str(n): option.value for n, option in enumerate(question.options, 1)}
+    typed = (part.strip() for part in (line.split(",") if question.multi_select else [line]))
+    return [part if part in values else numbered.get(part, part) for part in typed if part]
+
+
 def _options(field: Property) -> list[Option]:
     if field.type == "boolean":
         return _YES_OR_NO

@@ -45,7 +45,7 @@ def notices_of(terms: Terms, servers: list[str]) -> list[str]:
         )
     if terms.checks:
         told.append("These checks will be run on your result:\n" + "\n".join(terms.checks))
-    if servers:
+    if servers := [name for name in servers if name != mail.CHAT_SERVER]:
         told.append(
             f"You may use these MCP servers: {', '.join(servers)}. If their tools are not among "
             "yours, run `kiteline mcp --server NAME tools list`, and `run COMMAND --help` likewise."

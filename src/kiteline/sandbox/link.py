@@ -19,7 +19,7 @@ NOTE, PAUSE, RESUME, END = range(4)  # orders to the tether, about what a turn l
 EXITED = 256  # The tether's last word is this plus the agent's status.
 
 _HEADER = struct.Struct("!BII")  # kind, channel, count of bytes or else a service or an order
-_OPEN, _DATA, _END, _CREDIT, _ORDER = range(5)
+_OPEN, _DATA, _END, _CREDIT, _ORDER, _HANG_UP = range(6)
 # Every read goes here, and is passed on before the next. New memory for each would halve the rate.
 _BUFFER = memoryview(bytearray(WINDOW + _HEADER.size))
 
@@ -50,15 +50,6 @@ def _read(fd: int, into: memoryview) -> int | None:
         return 0
 
 
-def _write(fd: int, data: Data) -> int:
-    try:
-        return os.write(fd, data) if data else 0
-    except BlockingIOError:
-        return 0
-    except OSError:
-        return len(data)  # The reader is gone.
-
-
 def _shut_down(fd: int) -> None:
     with suppress(OSError):  # A pipe needs none.
         borrowed = _socket.socket(fileno=fd)
@@ -78,6 +69,7 @@ class _Outlet:
         self._blocked = False
         self._ending = False
         self.backlog = bytearray()
+        self.has_reader = True
         self.closed = False
         self.before_close: Callable[[int], None] = _shut_down
 
@@ -92,7 +84,7 @@ class _Outlet:
         if self._fd is None or self._blocked:
             self.backlog += data
         else:
-            count = _write(self._fd, data)
+            count = self._write(self._fd, data)
             self.backlog += data[count:]
             self._settle(self._fd, count)
 
@@ -103,9 +95,18 @@ class _Outlet:
 
     def _flush(self) -> None:
         if self._fd is not None and not self.closed:
-            count = _write(self._fd, self.backlog)
+            count = self._write(self._fd, self.backlog)
             del self.backlog[:count]
             self._settle(self._fd, count)
+
+    def _write(self, fd: int, data: Data) -> int:
+        try:
+            return os.write(fd, data) if data else 0
+        except BlockingIOError:
+            return 0
+        except OSError:
+            self.has_reader = False
+            return len(data)
 
     def _settle(self, fd: int, count: int) -> None:
         if self._blocked != bool(self.backlog):
@@ -129,6 +130,7 @@ class Channel:
         self._source: int | None = None
         self._credit = WINDOW
         self._owed = 0
+        self._is_abandoned = False
         self.exhausted = False
         self.outlet = _Outlet(link.reactor, self._delivered)
 
@@ -158,6 +160,12 @@ class Channel:
             self._link.send(_END, self._number)
             self._delivered(0)
 
+    def abandon(self) -> None:
+        """Nobody is left at this end, so the far one is to hang up."""
+        if not self._is_abandoned:
+            self._is_abandoned = True
+            self._link.send(_HANG_UP, self._number)
+
     def _forward(self) -> None:
         assert self._source is not None
         count = _read(self._source, _BUFFER[_HEADER.size :][: self._credit])
@@ -172,7 +180,9 @@ class Channel:
 
     def _delivered(self, count: int) -> None:
         self._owed += count
-        if self._owed >= WINDOW // 2:
+        if self._number and not self.outlet.has_reader:
+            self.abandon()
+        elif self._owed >= WINDOW // 2:
             self._link.send(_CREDIT, self._number, self._owed)
             self._owed = 0
         if self.exhausted and self.outlet.closed:
@@ -264,13 +274,15 @@ class Link:
             self._on_open(channel)
             return len(self.channels) <= 2 * MAX_CHANNELS  # An end is heard later than it is said.
         if channel is None:
-            return kind == _CREDIT  # It crossed the channel's end.
+            return kind in (_CREDIT, _HANG_UP)  # It crossed the channel's end.
         if kind == _DATA:
             self._receiver, self._expected = channel, count
         elif kind == _END:
             channel.outlet.end()
         elif kind == _CREDIT:
             channel.grant(count)
+        elif kind == _HANG_UP:
+            channel.stop_reading()
         else:
             return False
         return True

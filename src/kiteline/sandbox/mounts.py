@@ -21,6 +21,7 @@ def stated(texts: Iterable[str], bounds: Bounds) -> list[str]:
     """Of the mounts in the settings, the read-only ones. Their being there allows them."""
     found = [mount for mount in map(parse, texts) if not mount.writable]
     for mount in found:
+        _check_links(mount, bounds)
         _check_credentials(mount, bounds)
     return [mount.target for mount in found]
 
@@ -41,6 +42,7 @@ def allowed(
         if root is None or not os.path.isabs(mount.target):
             listed = ", ".join(root.target for root in known) or "there are none"
             raise _refusal(mount, f"is outside mount_roots ({listed})", "Add it in config.toml.")
+        _check_links(root, bounds)
         _check_credentials(mount, bounds)
         if not (os.path.isdir(real) or os.path.isfile(real)):
             raise _refusal(mount, "is not a file or a folder", "Check the path.")
@@ -69,8 +71,14 @@ def _check_writing(mount: Mount, root: Mount, roots: Sequence[Mount], workspace:
         )
 
 
+def _check_links(mount: Mount, bounds: Bounds) -> None:
+    if bounds.resolve(mount.target) is None:
+        remedy = "If you made that link, name its real path in config.toml."
+        raise _refusal(mount, "passes a link that an agent could have made", remedy)
+
+
 def _check_credentials(mount: Mount, bounds: Bounds) -> None:
-    if any(visibility.is_credential(path, bounds.home) for path in (mount.source, mount.target)):
+    if any(visibility.is_credential(path, bounds) for path in (mount.source, mount.target)):
         remedy = "Store the token with `kiteline secrets set`, which keeps it out of the sandbox."
         raise _refusal(mount, "holds credentials", remedy)
 

@@ -23,6 +23,7 @@ PREAMBLE_SIZE = 400  # A runner begins a connection to the proxy with its token,
 
 PYTHON = os.path.realpath(sys.executable)
 PACKAGE = Path(__file__).resolve().parents[1]
+INBOX = "/run/kiteline/inbox"
 INNER_LIBRARY = "/run/kiteline/lib"
 SYSTEM_FOLDERS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt"),

@@ -77,7 +77,7 @@ class Sandbox:
                 stdin=its_in,
                 stdout=its_out,
                 stderr=its_errors,
-                cwd=plan.workspace,
+                cwd=folder if plan.container else plan.workspace,  # Podman leaves files there.
                 env=self._launch.env,
             )
         finally:

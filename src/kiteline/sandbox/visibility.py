@@ -7,7 +7,7 @@ import functools
 import glob
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,8 +45,10 @@ _LOGINS = (
 # Wherever they lie.
 _CREDENTIAL_NAMES = {
     *(".ssh", ".gnupg", ".aws", ".kube", ".docker", ".azure", ".gcloud", ".netrc", ".npmrc"),
-    *(".pypirc", ".pgpass", ".git-credentials", ".env", "id_rsa", "id_ecdsa", "id_ed25519"),
+    *(".pypirc", ".pgpass", ".git-credentials", ".env", ".env.local", ".env.production"),
+    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"),
 }
+_MAX_LINKS = 40
 _NEVER_MOUNTED = ("/proc", "/sys", "/dev", "/etc", "/run/kiteline")
 
 
@@ -55,11 +57,33 @@ class Bounds(NamedTuple):
 
     home: str
     state: str
+    is_agents: Callable[[str], bool] = lambda folder: False  # They have had it to write in.
+
+    def resolve(self, path: str) -> str | None:
+        """Its real path. None if a link that an agent may have made leads out of its folder."""
+        done, names, links = "/", path.split("/")[::-1], 0
+        while names and links < _MAX_LINKS:
+            step = os.path.normpath(os.path.join(done, names.pop()))
+            if not os.path.islink(step):
+                done = step
+                continue
+            theirs = [str(folder) for folder in Path(step).parents if self.is_agents(str(folder))]
+            if not all(is_within(os.path.realpath(step), folder) for folder in theirs):
+                return None
+            target, links = os.readlink(step), links + 1
+            done = "/" if os.path.isabs(target) else done
+            names += target.split("/")[::-1]
+        return None if names else done
+
+    def private(self, names: Iterable[str]) -> set[str]:
+        """Paths in the home folder, and those that they lead to."""
+        paths = [os.path.join(self.home, name) for name in names]
+        return {*paths, *map(os.path.realpath, filter(os.path.exists, paths))}
 
 
 def objection(real: str, bounds: Bounds, *, writing: bool) -> str | None:
     """Why a sandbox may not have this path."""
-    home, state = bounds
+    home, state = bounds.home, bounds.state
     if is_within(home, real):
         return "contains your home folder"
     if is_within(real, state) or (writing and is_within(state, real)):
@@ -68,7 +92,7 @@ def objection(real: str, bounds: Bounds, *, writing: bool) -> str | None:
         is_within(real, system) for system in _NEVER_MOUNTED
     ):
         return "is a system folder"
-    folders = [os.path.join(home, name) for name in _CREDENTIALS]
+    folders = bounds.private(_CREDENTIALS)
     if any(is_within(real, folder) or (writing and is_within(folder, real)) for folder in folders):
         return "holds credentials"
     if writing and is_within(settings := os.path.realpath(f"{state}/{CONFIG}"), real):
@@ -76,8 +100,8 @@ def objection(real: str, bounds: Bounds, *, writing: bool) -> str | None:
     return None
 
 
-def is_credential(path: str, home: str) -> bool:
-    known = (os.path.join(home, name) for name in (*_CREDENTIALS, *_LOGINS))
+def is_credential(path: str, bounds: Bounds) -> bool:
+    known = bounds.private((*_CREDENTIALS, *_LOGINS))
     names = path.lower().split("/")
     return not _CREDENTIAL_NAMES.isdisjoint(names) or any(is_within(path, c) for c in known)
 
@@ -159,7 +183,7 @@ def read_only_mounts(
     paths: Iterable[str], present: Iterable[str], bounds: Bounds
 ) -> tuple[Mount, ...]:
     """Mounts for those of `paths` that exist, are not `present` already, and give nothing away."""
-    home, state = bounds
+    home, state = bounds.home, bounds.state
     covered = [*present, state]
     mounts = []
     for path in sorted({os.path.normpath(path) for path in paths}):
@@ -174,8 +198,8 @@ def read_only_mounts(
 
 def hidden_paths(mounts: Iterable[Mount], bounds: Bounds) -> set[str]:
     """What has to be covered, since a folder that the sandbox gets contains it."""
-    home, state = bounds
-    private = [state, *(os.path.join(home, name) for name in (*_CREDENTIALS, *_LOGINS))]
+    home, state = bounds.home, bounds.state
+    private = [state, *bounds.private((*_CREDENTIALS, *_LOGINS))]
     return {
         mount.target + path.removeprefix(mount.source)
         for mount in mounts

@@ -45,6 +45,11 @@ class Transaction:
     def insert(self, table: sa.Table, /, **values: object) -> None:
         self.execute(_statement(sa.insert, table), values)
 
+    def add(self, table: sa.Table, /, **values: object) -> int:
+        """Inserts a row, and returns its number."""
+        key: Any = self.execute(_statement(sa.insert, table), values).inserted_primary_key
+        return int(key[0])
+
     def update(self, table: sa.Table, where: Mapping[str, object], /, **values: object) -> None:
         self.execute(_statement(sa.update, table, *where), _bound(where) | values)
 

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 
 from kiteline.agents import catalog
@@ -12,7 +12,7 @@ from kiteline.agents.trials import Trials, limits_of
 from kiteline.config import Config, ConfigFile
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.errors import Code, KitelineError
-from kiteline.kernel.findings import Diagnosis, Grade, examine
+from kiteline.kernel.findings import Diagnosis, Finding, Grade, examine
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.sandbox import mounts
@@ -29,7 +29,9 @@ class Doctor:
         trials: Trials,
         secrets: Secrets,
         lifecycle: Lifecycle,
+        of_chats: Callable[[], AsyncIterator[Finding]],
     ) -> None:
+        self._of_chats = of_chats
         self._lifecycle = lifecycle
         self._config = config
         self._planner = planner
@@ -38,7 +40,7 @@ class Doctor:
 
     @operation("hub.doctor", Role.ADMIN)
     async def doctor(self, caller: Caller, *, env: Environment | None = None) -> Diagnosis:
-        """Check the settings, the sandbox and the installed agents, and name each fix."""
+        """Check the settings, the sandbox, the agents and the channels, and name each fix."""
         shell, config = catalog.shell_of(caller, env), self._config.last_good()
         self._trials.forget()
         sandbox_matters: Grade = "warning" if config.sandbox == "none" else "failed"
@@ -57,6 +59,8 @@ class Doctor:
                     checks.append(await examine(name, check, "warning"))
         if config.remote:
             checks.append(await examine("remote", self._check_remote))
+        if checks[1].status == "ok":
+            checks += [finding async for finding in self._of_chats()]
         return Diagnosis.of(checks)
 
     async def _check_state(self) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from kiteline.changes import globs
 from kiteline.config import GrantKind
+from kiteline.egress import dialling
 from kiteline.kernel import hosts
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.hosts import Host, Rule
@@ -103,7 +104,7 @@ def hosts_in(grants: Iterable[Grant]) -> list[Rule]:
 def check_hosts(caller: Caller, grants: Iterable[Grant]) -> None:
     """This machine and its network hold more than agents and workspaces."""
     for rule in hosts_in(grants):
-        if rule.names_private:
+        if rule.names_private or any(map(dialling.is_private, Host(rule.name, 0).literals)):
             caller.require(Role.ADMIN, f"Granting {rule}, a private address or a range,")
 
 

@@ -23,6 +23,8 @@ from kiteline.tasks.post import Post
 from kiteline.tasks.records import Recorder
 from kiteline.tasks.tables import conversations, interactions, queue, sessions
 
+HUB_KEY = "hub:requests"  # a conversation with no turns, for what the hub itself asks
+
 
 class Responded(Shape, frozen=True):
     interaction_id: str
@@ -48,6 +50,8 @@ class Interactions:
         self._post = post
         self.on_confirmation: Callable[[Transaction, Row, Resolved], None] = lambda *_: None
         self.on_cancel_all: list[Callable[[Transaction, Row], None]] = []
+        self.on_open: list[Callable[[Transaction, Row, Interaction], None]] = []
+        self.on_settled: list[Callable[[Transaction, Resolved], None]] = []
         self._attendants: Counter[str] = Counter()
         self._clocks: dict[str, tuple[str, asyncio.TimerHandle]] = {}
         self._awaited: dict[str, asyncio.Queue[Resolved]] = {}
@@ -66,11 +70,21 @@ class Interactions:
             self._recorder.record(tx, turn, replace(asked, auto=True, outcome=verdict.outcome))
             self._answer(tx, turn, asked, replace(verdict, auto=True))
             return
-        asked = self._recorder.redactor.blank(asked)
-        self._recorder.record(tx, turn, asked)
-        tx.insert(interactions, id=asked.id, key=turn.key, created_at=now(), asked=asked)
-        if asked.kind != "confirmation":  # That one keeps nobody waiting, so it never expires.
-            tx.after_commit(lambda: self._start_clock(asked.id, turn.key))
+        self._leave_open(tx, turn, asked)
+
+    def open_for_the_hub(self, tx: Transaction, asked: Interaction) -> None:
+        """A confirmation that is of no turn, and so has the number 0."""
+        if tx.find(conversations, key=HUB_KEY):  # It may be that a member took the key.
+            tx.update(conversations, {"key": HUB_KEY}, owner=HUB_KEY)
+        else:
+            facts = {"agent": "hub", "workspace": "", "last_turn": 0, "updated_at": now()}
+            tx.insert(conversations, key=HUB_KEY, owner=HUB_KEY, **facts)
+        self._leave_open(tx, tx.get(conversations, key=HUB_KEY), asked)
+
+    def withdraw_for_the_hub(self, tx: Transaction, interaction_id: str) -> None:
+        self.settle(
+            tx, tx.get(conversations, key=HUB_KEY), Resolved(0, interaction_id, "cancelled")
+        )
 
     async def ask(self, turn: Row, asked: Interaction) -> Resolved:
         """For what the hub is about to do for a turn. Cancelling this takes the request back."""
@@ -97,6 +111,8 @@ class Interactions:
             tx.delete(interactions, id=resolved.id)
             self._answer(tx, turn, row.asked, resolved)
             tx.after_commit(lambda: self._stop_clock(resolved.id))
+            for hear in self.on_settled:
+                hear(tx, resolved)
 
     def reconsider(self, tx: Transaction, turn: Row) -> None:
         """After the turn has gained a grant."""
@@ -132,7 +148,7 @@ class Interactions:
 
         def change(tx: Transaction) -> None:
             row = tx.find(interactions, id=interaction_id)
-            turn = row and tx.get(queue, key=row.key, number=row.asked.turn)
+            turn = _asker(tx, row) if row else None
             if not (row and turn and caller.confined_to in (None, turn.owner)):
                 raise KitelineError(
                     Code.NOT_FOUND,
@@ -141,7 +157,7 @@ class Interactions:
                 )
             asked: Interaction = row.asked
             if asked.kind == "confirmation" and decision == "allow" and not caller.is_person:
-                message = "Only a person can confirm an L2 brief, and this is a manager's token."
+                message = "Only a person can confirm that, and this is a manager's token."
                 remedy = f"Ask the user to run: kiteline respond {asked.id} allow"
                 raise KitelineError(Code.FORBIDDEN, message, remedy)
             outcome = _outcome(asked, decision, answers or {})
@@ -186,6 +202,17 @@ class Interactions:
                 if key == conversation_key:
                     self._start_clock(interaction_id, key)
 
+    def _leave_open(self, tx: Transaction, about: Row, asked: Interaction) -> None:
+        self._recorder.record(tx, about, asked)
+        shown = self._recorder.redactor.blank(asked)
+        if asked.host:  # An answer is about the host itself.
+            shown = replace(shown, reason=asked.reason, action=asked.action)
+        tx.insert(interactions, id=asked.id, key=about.key, created_at=now(), asked=shown)
+        if asked.kind != "confirmation":  # That one keeps nobody waiting, so it never expires.
+            tx.after_commit(lambda: self._start_clock(asked.id, about.key))
+        for hear in self.on_open:
+            hear(tx, about, shown)
+
     def _judge(self, tx: Transaction, turn: Row, asked: Interaction) -> Resolved | None:
         always = tx.get(sessions, id=turn.session).always
         return policy.judge(asked, turn.permissions, always, turn.setup.plan.workspace)
@@ -195,6 +222,8 @@ class Interactions:
         if asked.from_hub:
             if awaited := self._awaited.get(resolved.id):
                 tx.after_commit(lambda: awaited.put_nowait(resolved))
+        elif not asked.turn:
+            pass  # Whoever asked for the hub hears when it is settled.
         elif turn.runner:
             self._post.send(
                 tx, turn.runner, mail.Answer(resolved.id, resolved.outcome, resolved.answers)
@@ -231,6 +260,13 @@ class Interactions:
     def _stop_clock(self, interaction_id: str) -> None:
         if clock := self._clocks.pop(interaction_id, None):
             clock[1].cancel()
+
+
+def _asker(tx: Transaction, row: Row) -> Row:
+    number = row.asked.turn
+    return (
+        tx.get(queue, key=row.key, number=number) if number else tx.get(conversations, key=row.key)
+    )
 
 
 def _allowed_host(asked: Interaction, decision: Decision) -> str:

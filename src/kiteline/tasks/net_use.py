@@ -79,7 +79,7 @@ class NetUse:
         lent = await self._store.read(lambda tx: self._keyring.lent_to(tx, setup.agent))
         secrets = [s for s in lent if s.name in setup.secrets and s.goes_to(host)]
         if not hosts.covered(rules, host):
-            if not all(map(hosts.is_public, host.literals)):
+            if any(map(dialling.is_private, host.literals)):
                 raise dialling.private(host.literals[0], host.port)
             await self._get_leave(outing, turn, host, [secret.name for secret in secrets])
         return Passage(rules, secrets)

@@ -1,12 +1,14 @@
 """How a turn stands, in few words: a manager pays for each that it reads."""
 
 import shlex
-from typing import Literal
+from typing import Any, Literal
 
 from kiteline.changes.summary import FileChange, Verdict
 from kiteline.kernel.shapes import Shape
-from kiteline.runner.vocabulary import Dialled, Interaction, Reason
+from kiteline.runner.vocabulary import Action, Dialled, Interaction, Reason
 from kiteline.tasks.reports import Report
+
+VERBS = {"bash": "run", "write": "create", "edit": "change", "fetch": "fetch", "net": "reach"}
 
 _MAX_FILES = 40
 _MAX_TEXT = 4000
@@ -70,6 +72,12 @@ def host_lines(hosts: list[Dialled]) -> list[str]:
         for fate, names in alike.items()
     ]
     return lines[:_MAX_FILES]
+
+
+def details_of(action: Action) -> dict[str, Any]:
+    """Its arguments, but for those that its command already shows."""
+    shown = ("command", "description") if action.command else ()
+    return {k: v for k, v in dict(action.arguments or {}).items() if k not in shown}
 
 
 def tail(text: str, size: int = _MAX_OUTPUT) -> str:

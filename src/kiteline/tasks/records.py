@@ -1,6 +1,6 @@
 """Reading and recording the state of conversations, inside a transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 import sqlalchemy as sa
@@ -71,6 +71,7 @@ class Recorder:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.redactor = journal.redactor
+        self.on_end: list[Callable[[Transaction, Row, reports.Report], None]] = []
 
     def record(self, tx: Transaction, about: Row, *happenings: AnyHappening) -> None:
         """`about` is any row with the conversation's key and owner."""
@@ -116,6 +117,8 @@ class Recorder:
         last_reason = reason.kind if report.ok or reason.kind != "completed" else "not accepted"
         tx.update(conversations, {"key": turn.key}, last_reason=last_reason, updated_at=now())
         tx.delete(queue, id=turn.id)
+        for hear in self.on_end:
+            hear(tx, turn, report)
 
 
 def _supersede(tx: Transaction, turn: Row) -> None:

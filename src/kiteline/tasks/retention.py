@@ -5,6 +5,7 @@ Reports stay, with changes that are still held, and every event of a turn that h
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,11 +28,18 @@ _OLDEST_NEEDED = sa.select(sa.func.min(turns.c.submit_seq)).join_from(
 )
 
 
-async def prune_daily(store: Store, config: ConfigFile) -> None:
+async def prune_daily(
+    store: Store, config: ConfigFile, also: Callable[[Transaction, int], None]
+) -> None:
+    """`also` prunes what else is older than a time."""
+
     def prune(tx: Transaction) -> bool:
         # A broken file must not bring in the default, which may be shorter than the user's choice.
         before = now() - int(config.load().event_retention_days * _DAY * 1000)
-        return events.prune(tx, before=before, keep_after=tx.execute(_OLDEST_NEEDED).scalar())
+        if events.prune(tx, before=before, keep_after=tx.execute(_OLDEST_NEEDED).scalar()):
+            return True
+        also(tx, before)
+        return False
 
     while True:
         with suppress(KitelineError):

@@ -1,7 +1,10 @@
 """Taking in a prompt: the one way that work enters the hub."""
 
+import dataclasses
 import hashlib
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import sqlalchemy as sa
@@ -17,6 +20,7 @@ from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape, now
+from kiteline.runner.mail import CHAT_SERVER, Setup
 from kiteline.runner.vocabulary import Submitted, Terms
 from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import briefs, grants, opening, records, terms
@@ -32,6 +36,8 @@ from kiteline.tasks.tool_use import ToolUse, spelt_in_full
 
 MAX_QUEUED = 1000
 
+_OWN_COMMANDS = ("bash(kiteline assistant *)", "bash(kiteline schedules *)")
+
 _QUEUED = sa.select(sa.func.count()).where(queue.c.key == sa.bindparam("key"))
 
 
@@ -42,6 +48,20 @@ class Receipt(Shape, frozen=True):
     message_id: str
     last_seq: int  # All of the turn's events come after this.
     enforced: list[str] = []  # what a brief is taken to say, and which servers are granted
+
+
+@dataclass(frozen=True)
+class Commission:
+    """What the hub's own features add to a submission."""
+
+    # The turn's text, from its number and setup, in the transaction that queues it. With none, the
+    # submission is only tried.
+    word: Callable[[Transaction, int, Setup], str] | None
+    for_owner: bool = True
+    needs_sandbox: bool = False
+    has_chat_tools: bool = False
+    inbox: str | None = None
+    image: str | None = None
 
 
 def default_key(folder: str) -> str:
@@ -73,6 +93,7 @@ class Submission:
     async def submit(
         self,
         caller: Caller,
+        commission: Commission | None = None,
         *,
         conversation_key: Key,
         text: str = "",
@@ -99,7 +120,8 @@ class Submission:
         env: Environment | None = None,
     ) -> Receipt:
         """Queue a task, and return at once."""
-        check_text(text + (brief or ""))
+        if commission is None:
+            check_text(text + (brief or ""))
         key, request_id = conversation_key, request_id or os.urandom(16).hex()
         known, receipt = await self._store.read(partial(_look_up, caller, key, request_id))
         if receipt:
@@ -108,6 +130,11 @@ class Submission:
         config, shell = self._config.load(), catalog.shell_of(caller, env)
         workspace = self._planner.workspace(config, opening.folder_for(known, cwd, default_cwd))
         entry = catalog.choose(config, agent or (known and known.agent) or None, shell)
+        extras = commission or Commission(None, for_owner=caller.has(Role.OPERATOR))
+        if extras.image:
+            entry = dataclasses.replace(entry, config=replace(entry.config, image=extras.image))
+        if extras.has_chat_tools and "bash" in entry.enforces:
+            allow = [*(allow or ()), *_OWN_COMMANDS]
         flags = Terms(scope or [], checks or [], retries, hold)
         agreed = terms.agree(flags, allow or [], brief, level, workspace)
         loan = await self._tool_use.lend(caller, mcp or [], agreed.allow, env)
@@ -116,6 +143,9 @@ class Submission:
         grants.check_hosts(caller, permissions.allow)
         sandbox = sandbox or config.sandbox
         isolated = sandbox != "none"
+        if not isolated and extras.needs_sandbox:
+            message = 'With sandbox = "none", an agent works only for admins.'
+            raise KitelineError(Code.FORBIDDEN, message, "Take that out of config.toml.")
         if not isolated:
             caller.require(Role.ADMIN, "Running with no sandbox")
         if known and known.agent == entry.name and not new:
@@ -127,19 +157,18 @@ class Submission:
             sandbox=sandbox,
             read_only=deny_all,
             shell=shell,
-            servers=loan.names,
+            servers=loan.names + [CHAT_SERVER] * extras.has_chat_tools,
             hosts=grants.hosts_in(permissions.allow),
             mounts=mounts or [],
-            for_owner=caller.has(Role.OPERATOR),
+            for_owner=extras.for_owner,
+            inbox=extras.inbox,
         )
         blueprint = await self._planner.plan(config, request)
 
-        if brief and not blueprint.setup.dialect.runs_its_prompt:
-            text = f"{text}\n\n{brief}".strip()
-        elif not text:
-            message = f"{entry.name} runs a command, and a brief is none."
-            raise KitelineError(Code.BAD_PARAMS, message, "Give the command as well.")
-        check_text(text)
+        if commission is None:
+            text = _with_brief(text, brief, blueprint.setup)
+        elif commission.word is None:
+            return Receipt(key, 0, workspace, request_id, 0)
 
         def enqueue(tx: Transaction) -> Receipt:
             if receipt := _look_up(caller, key, request_id, tx)[1]:  # Another was quicker.
@@ -153,6 +182,8 @@ class Submission:
                 message = f"The conversation {key!r} has {MAX_QUEUED} turns waiting."
                 raise KitelineError(Code.CONFLICT, message, "Let some finish, or close it.")
             number, seq = conversation.last_turn + 1, events.last_seq(tx)
+            setup = blueprint.for_session(conversation.session)
+            task = extras.word(tx, number, setup) if extras.word else text
             tx.update(conversations, {"key": key}, last_turn=number)
             tx.insert(turns, key=key, number=number, request_id=request_id, submit_seq=seq)
             tx.insert(
@@ -168,10 +199,10 @@ class Submission:
                 terms=its_terms,
                 permissions=permissions,
                 sealed_routes=blueprint.sealed_routes,
-                setup=blueprint.for_session(conversation.session),
-                text=text,
+                setup=setup,
+                text=task,
             )
-            self._recorder.record(tx, conversation, Submitted(number, text, caller.name))
+            self._recorder.record(tx, conversation, Submitted(number, task, caller.name))
             if level == "L2":
                 asked = terms.confirmation(number, text, its_terms, loan.allow, loan.notices)
                 self._interactions.open(tx, tx.get(queue, key=key, number=number), asked)
@@ -223,6 +254,16 @@ class Submission:
                     self._interactions.reconsider(tx, tx.get(queue, id=turn.id))
 
         await self._store.write(change)
+
+
+def _with_brief(text: str, brief: str | None, setup: Setup) -> str:
+    if brief and not setup.dialect.runs_its_prompt:
+        text = f"{text}\n\n{brief}".strip()
+    elif not text:
+        message = f"{setup.agent} runs a command, and a brief is none."
+        raise KitelineError(Code.BAD_PARAMS, message, "Give the command as well.")
+    check_text(text)
+    return text
 
 
 def _look_up(

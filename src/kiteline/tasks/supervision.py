@@ -16,7 +16,7 @@ import msgspec
 from kiteline import home
 from kiteline.access import tokens
 from kiteline.config import ConfigFile
-from kiteline.kernel.background import Background
+from kiteline.kernel.background import Background, within
 from kiteline.runner import mail
 from kiteline.runner.vocabulary import (
     AnyHappening,
@@ -147,18 +147,18 @@ class Supervisor:
 
     async def _await_ring(self, line: Line) -> None:
         """If none comes, stop a runner that is idle, and kill one that is stuck."""
-        if await _within(1, line.rung):  # Mid-stream, the next ring is not worth a query.
+        if await within(1, line.rung):  # Mid-stream, the next ring is not worth a query.
             return
         runner = await self._store.read(lambda tx: tx.get(runners, id=line.id))
         config = self._config.last_good()
         if runner.idle_since and not runner.stopping:
-            if not await _within(config.idle_timeout_seconds - 1, line.rung):
+            if not await within(config.idle_timeout_seconds - 1, line.rung):
                 await self._insist(partial(self._stop_if_idle, line.id))
             return
         # Beats are compared with each other and not with the clock, which jumps after a suspend.
         beat = line.heartbeat()
         period = min(_SWEEP_PERIOD, config.silence_timeout_seconds)
-        if not await _within(period, line.rung) and line.heartbeat() == beat:
+        if not await within(period, line.rung) and line.heartbeat() == beat:
             line.kill("was stuck")
 
     def _stop_if_idle(self, runner_id: str, tx: Transaction) -> None:
@@ -224,10 +224,3 @@ class Supervisor:
         tokens.revoke(tx, dispatch.agent_of(line.id).name)
         self.clear_sessions(tx, key)
         self.dispatcher.advance(tx)
-
-
-async def _within(seconds: float, event: asyncio.Event) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from kiteline.agents.recipes import MCP_PATIENCE, Belongings, Login, Preset, Recipe, Wish, toml
-from kiteline.runner.mail import Dialect, plain_name
+from kiteline.runner.mail import Dialect, plain_name, server_arguments
 from kiteline.sandbox.plan import HOME, TOKEN
 
 _IN_A_FILE = 'cli_auth_credentials_store = "file"'
@@ -38,7 +38,7 @@ def _recipe(wish: Wish) -> Recipe:
     for name in wish.servers:  # The session names them too, but has no place for a timeout.
         config += [
             f"[mcp_servers.{toml(plain_name(name))}]",
-            f'command = "kiteline"\nargs = ["mcp", "--server", {toml(name)}, "serve"]',
+            f'command = "kiteline"\nargs = {toml(server_arguments(name))}',
             f"tool_timeout_sec = {MCP_PATIENCE}",
         ]
     env = {"INITIAL_AGENT_MODE": "read-only", "NO_BROWSER": "1"}

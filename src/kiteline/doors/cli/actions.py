@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import inspect
 import os
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -141,24 +142,32 @@ def _take_manner(arguments: Arguments) -> Manner:
     return Manner(**{name: arguments.pop(name) for name in names})
 
 
+def _is_optional(method: Handler) -> bool:
+    """Of its text."""
+    return inspect.signature(method).parameters["text"].default is None
+
+
 async def complete(invocation: Invocation, method: Handler, arguments: Arguments) -> Arguments:
     """Add what the operation takes from the shell: its folder, variables and standard input."""
     hello, takes = invocation.terminal.hello, declaration(method).params.__struct_fields__
     params = dict(arguments)
     folder = os.path.join(hello.folder, os.path.expanduser(params.pop("cwd", "")))
-    if "cwd" in takes and ("cwd" in arguments or not hello.is_remote):
-        params["cwd" if "cwd" in arguments else "default_cwd"] = folder
+    if "cwd" in takes and "cwd" in arguments:
+        params["cwd"] = folder
+    elif "default_cwd" in takes and not hello.is_remote:
+        params["default_cwd"] = folder
     if "conversation_key" in takes and "conversation_key" not in params:
         params["conversation_key"] = default_key(folder)
     if "env" in takes:
         params["env"] = hello.env
     if "mounts" in params:
         params["mounts"] = [
-            os.path.join(hello.folder, os.path.expanduser(path)) for path in params["mounts"]
+            path and os.path.join(hello.folder, os.path.expanduser(path))
+            for path in params["mounts"]
         ]
     if "brief" in params:
         params["brief"] = await invocation.terminal.read_text(params["brief"])
-    if "text" in takes:
+    if "text" in takes and ("text" in params or "words" in params or not _is_optional(method)):
         words = params.pop("words", ())
         if bool(words) == ("text" in params) and (words or "brief" not in params):
             message = "The text is given twice." if words else "No text is given."

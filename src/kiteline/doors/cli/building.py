@@ -1,17 +1,19 @@
 """Making click commands that parse and do nothing more, and saying what was wrong with a line."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from kiteline import __version__
 from kiteline.doors.cli import options
-from kiteline.doors.cli.actions import Act, Arguments
+from kiteline.doors.cli.actions import Act, Arguments, showing
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import Handler, declaration
 from kiteline.kernel.wording import language, say
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,16 @@ def command(
         add_help_option=False,
         **settings,
     )
+
+
+def plain(
+    name: str,
+    method: Callable[..., Awaitable[R]],
+    view: Callable[[R], str],
+    *params: click.Parameter,
+) -> click.Command:
+    """A command that calls one operation, and prints its result."""
+    return command(name, method, showing(method, view), *params)
 
 
 def group(

@@ -10,7 +10,6 @@ from kiteline.doors.cli import prompts, text, views
 from kiteline.doors.cli.invocation import ExitStatus, Invocation
 from kiteline.doors.cli.progress import ProgressView
 from kiteline.kernel.background import Background
-from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.roles import Role
 from kiteline.runner.vocabulary import Interaction, TextDelta, ThinkingDelta
 from kiteline.tasks import outcomes
@@ -115,27 +114,10 @@ class Follower:
     async def _ask(self, asked: Interaction) -> None:
         self._view.clear()
         self._view.paused = True
-        as_admin = self._invocation.caller.has(Role.ADMIN)
-        asking = asyncio.create_task(prompts.ask(self._terminal, asked, as_admin=as_admin))
-        elsewhere = asyncio.create_task(self._settled(asked))
         try:
-            await asyncio.wait([asking, elsewhere], return_when=asyncio.FIRST_COMPLETED)
+            await prompts.put(self._invocation, asked, unless=self._settled(asked))
         finally:
-            asking.cancel()
-            elsewhere.cancel()
             self._view.paused = False
-        if not asking.done():
-            self._view.say("(no longer open)")
-            await asyncio.wait([asking])
-            return
-        try:
-            await self._invocation.call(
-                Interactions.respond, interaction_id=asked.id, **asking.result()
-            )
-        except KitelineError as error:
-            if error.code is not Code.NOT_FOUND:
-                raise
-            self._view.say("(someone else answered first)")
 
     async def _settled(self, asked: Interaction) -> None:
         since, still_open = self._cursor, True

@@ -19,6 +19,7 @@ _FLAGS = {
     "hosts": ("--host",),
     "agents": ("--agent",),
     "mounts": ("--mount",),
+    "options": ("--option",),
     "untraced": ("--untraced", "--yes"),
 }
 _METAVARS = {

@@ -1,16 +1,21 @@
 """Asking the person at the terminal."""
 
+import asyncio
+from collections.abc import Awaitable
 from typing import Any
 
 import msgspec
 
 from kiteline.doors.cli import text, views
+from kiteline.doors.cli.invocation import Invocation
 from kiteline.doors.cli.terminal import Terminal
-from kiteline.kernel.errors import KitelineError
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.roles import Role
 from kiteline.kernel.wording import say
 from kiteline.runner import questions
 from kiteline.runner.vocabulary import Interaction, Question
 from kiteline.tasks import grants
+from kiteline.tasks.interactions import Interactions
 
 Response = dict[str, Any]
 
@@ -22,12 +27,31 @@ class Declined(Exception):
     pass
 
 
-async def ask(terminal: Terminal, asked: Interaction, *, as_admin: bool) -> Response:
-    """The parameters of the response."""
+async def put(invocation: Invocation, asked: Interaction, *, unless: Awaitable[object]) -> None:
+    """Ask, and give the answer, unless something else happens first."""
+    terminal = invocation.terminal
     terminal.err(views.request(asked, terminal.paint))
-    if not asked.questions:
-        return await _approve(terminal, asked, as_admin)
-    return await fill_in(terminal, asked.questions)
+    asking = asyncio.ensure_future(
+        fill_in(terminal, asked.questions)
+        if asked.questions
+        else _approve(terminal, asked, invocation.caller.has(Role.ADMIN))
+    )
+    elsewhere = asyncio.ensure_future(unless)
+    try:
+        await asyncio.wait([asking, elsewhere], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        asking.cancel()
+        elsewhere.cancel()
+    if not asking.done():
+        terminal.err("(no longer open)\n")
+        await asyncio.wait([asking])
+        return
+    try:
+        await invocation.call(Interactions.respond, interaction_id=asked.id, **asking.result())
+    except KitelineError as error:
+        if error.code is not Code.NOT_FOUND:
+            raise
+        terminal.err("(someone else answered first)\n")
 
 
 async def fill_in(terminal: Terminal, form: list[Question]) -> Response:
@@ -74,12 +98,11 @@ async def _key(terminal: Terminal, offered: str) -> str:
 
 async def _answer(terminal: Terminal, question: Question) -> list[str]:
     terminal.err(views.question(question))
-    numbered = {str(n): option.value for n, option in enumerate(question.options, 1)}
     hint = (
         say("several, with commas")
         if question.multi_select
         else say("one")
-        if numbered
+        if question.options
         else questions.kind_of(question)
     )
     if question.default is not None:
@@ -89,15 +112,13 @@ async def _answer(terminal: Terminal, question: Question) -> list[str]:
         )
     elif not question.required:
         hint += say("; Enter skips")
-    values = {option.value for option in question.options}
     while True:
         terminal.err(f"  ({hint}) > ")
         line = await terminal.read_line()
         if not line:
             terminal.err("\n")
             raise Declined
-        typed = [part.strip() for part in (line.split(",") if question.multi_select else [line])]
-        answer = [part if part in values else numbered.get(part, part) for part in typed if part]
+        answer = questions.as_typed(question, line)
         try:
             questions.to_content([question], {question.id: answer})
         except KitelineError as error:

@@ -15,7 +15,7 @@ from aiohttp import web
 from kiteline import home, ignition, tunnel, wire
 from kiteline.access.tokens import Access
 from kiteline.doors import admission
-from kiteline.doors.cli import building, commands, text
+from kiteline.doors.cli import building, chat, commands, text
 from kiteline.doors.cli.invocation import ExitStatus, Invocation
 from kiteline.doors.cli.terminal import Hello, Terminal, parse_build
 from kiteline.egress.secrets import Secrets
@@ -128,8 +128,11 @@ class CommandDoor:
                 caller = await self._access.authenticate_outsider(hello.token)
             else:
                 caller = await self._access.authenticate(hello.token)
-            if source == "sandbox" and (caller.role is not Role.AGENT or line.profile != Profile()):
-                message = "In a sandbox there is only `kiteline mcp`, with the sandbox's token."
+            is_offered = (
+                line.profile == Profile() or "".join(hello.arguments[:1]) in chat.FOR_SANDBOXES
+            )
+            if source == "sandbox" and not (caller.role is Role.AGENT and is_offered):
+                message = "A sandbox has only `kiteline mcp`, `assistant` and `schedules`."
                 raise KitelineError(Code.FORBIDDEN, message, "See `kiteline mcp tools list`.")
             if hello.build > _BUILD and caller.has(Role.ADMIN):
                 self._lifecycle.leave(Exit("restart", hello.python))

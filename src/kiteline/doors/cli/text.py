@@ -6,19 +6,11 @@ from typing import Any
 
 import click
 
-# Control characters, and those that are invisible or reorder their neighbours.
-_ACTIVE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff"
-    "\U000e0000-\U000e007f]"
-)
+from kiteline.kernel.quoting import inert as inert
+
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LINE_END = re.compile(r"\r\n?")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-
-
-def inert(text: str) -> str:
-    """Shows each active character as an escape, so that nothing is hidden either."""
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def lines(each: Iterable[str]) -> str:

@@ -26,7 +26,6 @@ STEER_MODES = {
     "queued": "the agent was not at work, so it gets the text with its next prompt",
     "too_late": "the turn had already ended",
 }
-_VERBS = {"bash": "run", "write": "create", "edit": "change", "fetch": "fetch", "net": "reach"}
 
 
 def status(hub: Status) -> str:
@@ -183,14 +182,11 @@ def request(asked: Interaction, paint: Paint) -> str:
             "The agent asks:" if asked.kind == "question" else "A person has to confirm this brief:"
         )
         return paint(f"{head}\n", bold=True) + text.indent(text.prose(asked.reason))
-    wish = _VERBS.get(action.tool) or f"use {one_line(action.tool)}"
+    wish = outcomes.VERBS.get(action.tool) or f"use {one_line(action.tool)}"
     body = text.inert(action.command or action.title)
     if action.diff:
         body += f"\n{paint.diff(action.diff)}"
-    details = dict(action.arguments or {})
-    if action.command:
-        details = {k: v for k, v in details.items() if k not in ("command", "description")}
-    if details:
+    if details := outcomes.details_of(action):
         body += "\n" + paint(text.inert(msgspec.json.encode(details).decode()), dim=True)
     warning = "Your own tools would run this file, so it needs an approval of its own.\n"
     return (

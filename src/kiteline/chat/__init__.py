@@ -1,0 +1,1 @@
+"""Agents in chats: routing, delivery, supervision and the agents' own tools."""

@@ -1,0 +1,210 @@
+"""Commands and answers from a chat. Each calls the operation that the shell would."""
+
+import re
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from kiteline.access import people
+from kiteline.channels.interface import Incoming
+from kiteline.chat import asking, cards, courier, directory, routing
+from kiteline.chat.outbox import Outbox
+from kiteline.chat.routing import Scene
+from kiteline.chat.shapes import Place, Post
+from kiteline.chat.tables import asks, inbox, outbox, wirings
+from kiteline.kernel.background import Background
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.operations import Client, Kernel
+from kiteline.kernel.quoting import fenced, inert, spanned
+from kiteline.kernel.roles import Caller, Role
+from kiteline.runner import questions
+from kiteline.runner.vocabulary import Interaction
+from kiteline.store.database import Row, Store, Transaction
+from kiteline.tasks.control import Control
+from kiteline.tasks.interactions import Interactions
+from kiteline.tasks.review import Review
+from kiteline.tasks.tables import interactions
+from kiteline.tasks.watching import Watching
+
+_COMMAND = re.compile(r"[/!](status|stop|steer|new|diff|help|start)(?:\s+(.*))?", re.I | re.S)
+_ANSWER = re.compile(
+    r"`?[/!]?(yes|no|always|answer) +"
+    rf"(int-[0-9a-f]+|[0-9a-f]{{{cards.CODE_LENGTH}}})\b`?\.?\s*(.*)",
+    re.I | re.S,
+)
+_BARE = re.compile(r"(y|yes|ok|allow|n|no|deny)[.!]?", re.IGNORECASE)
+_INLINE_PATCH = 6000
+
+
+class Answer(NamedTuple):
+    ask: Row | None  # None if it is no longer open
+    word: str
+    rest: str = ""
+
+
+class Commands:
+    def __init__(self, store: Store, kernel: Kernel, outbox: Outbox) -> None:
+        self._store = store
+        self._kernel = kernel
+        self._outbox = outbox
+        self._work = Background()
+
+    async def open(self) -> None:
+        for entry in await self._store.read(lambda tx: tx.find_all(inbox, state="command")):
+            self.start(entry.id)
+
+    def recognises(self, tx: Transaction, scene: Scene, message: Incoming) -> bool:
+        """A stranger has no commands, and what they write is routed like anything else."""
+        if scene.ranks and _COMMAND.fullmatch(message.text.strip()):
+            return bool(scene.wirings)
+        answer = _answer_in(tx, scene.chat, message) if message.verified else None
+        return answer is not None and bool(answer.ask or scene.ranks)
+
+    def start(self, number: int) -> None:
+        self._work.start(self._run(number))
+
+    async def _run(self, number: int) -> None:
+        entry = await self._store.read(lambda tx: tx.get(inbox, id=number))
+        message: Incoming = entry.message
+        content = None
+        try:
+            if found := _COMMAND.fullmatch(message.text.strip()):
+                post, content = await self._command(entry, found[1].lower(), found[2] or "")
+            else:
+                post = await self._answer(entry)
+        except KitelineError as error:
+            post = Post(inert(error.message), failed=True)
+
+        def finish(tx: Transaction) -> None:
+            tx.update(inbox, {"id": number}, state="routed")
+            tx.after_commit(self._outbox.news.fire)
+            if post.text or post.file:
+                place = Place(entry.chat, message.thread)
+                self._outbox.post(tx, place, post, root=str(number), content=content)
+
+        await self._store.write(finish)
+
+    async def _command(self, entry: Row, name: str, words: str) -> tuple[Post, bytes | None]:
+        if name in ("help", "start"):
+            return Post(cards.HELP), None
+        person = directory.sender_of(entry.chat, entry.message)
+        keys = await self._store.read(partial(_conversations, entry, person))
+        client, said = Client(self._kernel, Caller(person, Role.OPERATOR)), {}
+        for group, key in keys.items():
+            try:
+                said[group] = await self._carry_out(client, key, name, words)
+            except KitelineError as error:
+                idle = error.code in (Code.NOT_FOUND, Code.NOT_RUNNING)
+                said[group] = _WHEN_IDLE[name] if idle else inert(error.message)
+        text = "\n\n".join(
+            f"**{g}**: " * (len(said) > 1) + "\n" * t.startswith("`") + t for g, t in said.items()
+        )
+        if name == "diff" and len(text) > _INLINE_PATCH:
+            return Post(file="changes.md"), text.encode()
+        return Post(text), None
+
+    async def _carry_out(self, client: Client, key: str, name: str, words: str) -> str:
+        match name:
+            case "status":
+                summary = await client.call(Watching.show, conversation_key=key)
+                waiting = await self._store.read(lambda tx: courier.count_waiting(tx, key))
+                state = {"waiting": "waiting for an answer", "closed": "idle"}.get(
+                    summary.status, summary.status
+                )
+                more = f" Messages that wait: {waiting}." * bool(waiting)
+                where = f"turn {summary.turn} of {spanned(key, 200)}"
+                return f"{summary.agent} is {state}, at {where}.{more}"
+            case "stop":
+                aborted = await client.call(Control.abort, conversation_key=key)
+                return f"Aborted turn {aborted.turn}." if aborted.aborted else _WHEN_IDLE[name]
+            case "steer":
+                await client.call(Control.steer, conversation_key=key, text=words)
+                return "The agent has your correction."
+            case "new":
+                await client.call(Control.close, conversation_key=key)
+                return _WHEN_IDLE[name]
+        diff = await client.call(Review.diff, conversation_key=key)
+        return fenced(inert(diff.patch), "diff") if diff.patch else _WHEN_IDLE[name]
+
+    async def _answer(self, entry: Row) -> Post:
+        person = directory.sender_of(entry.chat, entry.message)
+
+        def look(tx: Transaction) -> tuple[Answer, Interaction] | str:
+            answer = _answer_in(tx, entry.chat, entry.message)
+            if not (answer and answer.ask):
+                return "That request is no longer open."
+            asked = tx.get(interactions, id=answer.ask.interaction).asked
+            if not asking.may_answer(tx, person, answer.ask, asked):
+                return f"Only an admin may answer that, and {spanned(person)} is none."
+            return answer, asked
+
+        found = await self._store.read(look)
+        if isinstance(found, str):
+            return Post(found, failed=True)
+        answer, asked = found
+        if answer.word == "bare":  # It might have been meant for a request that has since gone.
+            code = cards.code_of(asked.id)
+            return Post(f"To be sure of which request you mean, reply `yes {code}` or `no {code}`.")
+        client = Client(self._kernel, Caller(person, Role.ADMIN))  # for this one call
+        await client.call(Interactions.respond, interaction_id=asked.id, **_response(answer, asked))
+        return Post()
+
+
+_WHEN_IDLE = {
+    "status": "Nothing has been asked here yet.",
+    "stop": "No turn is running.",
+    "steer": "No turn is running. Just write.",
+    "new": "The next message starts afresh.",
+    "diff": "The last turn changed nothing.",
+}
+
+
+def _conversations(entry: Row, person: str, tx: Transaction) -> dict[str, str]:
+    """By group, those of this chat and thread that the person may talk to."""
+    ranks = people.ranks_of(tx, person)
+    keys = {
+        row.group: routing.conversation_key(row.rules, entry.chat, entry.message.thread)
+        for row in tx.find_all(wirings, chat=entry.chat)
+        if people.standing(ranks, row.group) != "stranger"
+    }
+    if not keys:
+        raise KitelineError(Code.FORBIDDEN, "You are no member of an agent group here.", "")
+    return keys
+
+
+def _answer_in(tx: Transaction, chat: str, message: Incoming) -> Answer | None:
+    text = message.text.strip()
+    open_asks = tx.find_all(asks)
+    if found := _ANSWER.fullmatch(text):
+        meant = [a for a in open_asks if a.interaction.endswith(found[2].lower())]
+        if meant or found[2].startswith("int-") or not found[3]:  # Else it is "no faced …".
+            return Answer(meant[0] if len(meant) == 1 else None, found[1].lower(), found[3])
+    here = [
+        ask
+        for ask in (open_asks if routing.is_addressed(message) or message.thread else ())
+        if (item := tx.find(outbox, id=ask.post, state="sent"))
+        and item.place in (Place(chat, message.thread), Place(chat))
+    ]
+    if len(here) != 1:
+        return None
+    asked: Interaction = tx.get(interactions, id=here[0].interaction).asked
+    if not asking.may_answer(tx, directory.sender_of(chat, message), here[0], asked):
+        return None
+    if not asked.questions:
+        return Answer(here[0], "bare") if _BARE.fullmatch(text) else None
+    with suppress(KitelineError):
+        answer = Answer(here[0], "answer", text)
+        questions.to_content(asked.questions, _response(answer, asked)["answers"])
+        return answer
+    return None
+
+
+def _response(answer: Answer, asked: Interaction) -> dict[str, Any]:
+    if answer.word != "answer":
+        decision = "deny" if answer.word == "no" else "allow"
+        return {"decision": decision, "always": answer.word == "always"}
+    typed = answer.rest.split(";", len(asked.questions) - 1)
+    given = {
+        q.id: questions.as_typed(q, text) for q, text in zip(asked.questions, typed, strict=False)
+    }
+    return {"decision": "answer", "answers": given}

@@ -1,0 +1,258 @@
+"""From what an agent is to be told to a turn, and from the turn's end to its reply.
+
+A delivery is marked in the transaction that queues its turn, and the reply is stored in the one
+that ends it. So each is answered once, whenever the hub dies.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from kiteline import ignition
+from kiteline.chat import attachments, cards, telling
+from kiteline.chat.lines import Lines
+from kiteline.chat.outbox import Outbox
+from kiteline.chat.shapes import LOCAL, Job, Line, Origin, Post
+from kiteline.chat.tables import briefings, deliveries, groups
+from kiteline.kernel.background import Lanes
+from kiteline.kernel.errors import Code, KitelineError
+from kiteline.kernel.roles import Caller, Role
+from kiteline.kernel.shapes import now
+from kiteline.runner.mail import Setup
+from kiteline.store.database import Row, Store, Transaction
+from kiteline.tasks.records import Recorder
+from kiteline.tasks.reports import Report
+from kiteline.tasks.submission import Commission, Submission
+from kiteline.tasks.tables import conversations, queue
+
+MAX_WAITING = {"admin": 1000, "member": 1000, "stranger": 20}  # in one conversation
+MAX_CHAIN = 20  # deliveries from one message or run, as agents write to each other
+_MAX_TOGETHER, _MAX_CONTEXT, _MAX_TEXT = 50, 50, 200_000
+
+_IN_STATE = sa.select(deliveries).where(
+    deliveries.c.state == sa.bindparam("state"), deliveries.c.key == sa.bindparam("of")
+)
+_OLDEST = _IN_STATE.order_by(deliveries.c.id).limit(_MAX_TOGETHER)
+_NEWEST = _IN_STATE.order_by(deliveries.c.id.desc())
+_COUNT = _IN_STATE.with_only_columns(sa.func.count())
+_OF_ROOT = sa.select(sa.func.count()).where(deliveries.c.root == sa.bindparam("root"))
+_BUSY = sa.select(queue.c.id).where(queue.c.key == sa.bindparam("of")).limit(1)
+
+
+def running(tx: Transaction, turn: Row) -> Row | None:
+    """The last of the deliveries that a turn answers."""
+    last = tx.execute(_NEWEST.limit(1), {"state": "running", "of": turn.key}).first()
+    return last if last and last.turn == turn.number else None
+
+
+def count_waiting(tx: Transaction, key: str) -> int:
+    return int(tx.execute(_COUNT, {"state": "waiting", "of": key}).scalar_one())
+
+
+def chain_length(tx: Transaction, root: str) -> int:
+    return int(tx.execute(_OF_ROOT, {"root": root}).scalar_one())
+
+
+class Courier:
+    def __init__(
+        self, store: Store, submission: Submission, recorder: Recorder, outbox: Outbox, lines: Lines
+    ) -> None:
+        self._store = store
+        self._submission = submission
+        self._outbox = outbox
+        self._lines = lines
+        self._lanes = Lanes(self._serve)
+        self.on_start: list[Callable[[Transaction, Row, int], None]] = []
+        self.on_end: list[Callable[[Transaction, Row, Report | str], None]] = []  # or why it failed
+        recorder.on_end.append(self._conclude)
+        outbox.on_failure.append(self._tell_author)
+
+    async def open(self) -> None:
+        waiting = sa.select(deliveries.c.key).where(deliveries.c.state == "waiting").distinct()
+        for key in await self._store.read(lambda tx: tx.execute(waiting).scalars().all()):
+            self._lanes.wake(key)
+
+    def hand(
+        self,
+        tx: Transaction,
+        key: str,
+        group: str | None,
+        origin: Origin,
+        line: Line,
+        job: Job | None = None,
+    ) -> None:
+        facts = {"key": key, "group": group, "root": origin.root, "origin": origin, "line": line}
+        tx.insert(deliveries, state="waiting", time=now(), job=job, **facts)
+        tx.after_commit(partial(self._lanes.wake, key))
+
+    def mention(self, tx: Transaction, key: str, group: str, origin: Origin, line: Line) -> None:
+        """For the agent to know at its next turn. It starts none."""
+        facts = {"key": key, "group": group, "root": origin.root, "origin": origin, "line": line}
+        tx.insert(deliveries, state="context", time=now(), **facts)
+        for old in tx.execute(_NEWEST.offset(_MAX_CONTEXT), {"state": "context", "of": key}).all():
+            tx.delete(deliveries, id=old.id)
+
+    async def rehearse(self, job: Job, env: dict[str, str]) -> None:
+        """Raises if no turn could be had on these terms."""
+        await self._submit("hub:rehearsal", "hub:rehearsal", job, Commission(None), env)
+
+    async def _serve(self, key: str) -> None:
+        while batch := await self._store.read(partial(_next_batch, key)):
+            try:
+                await self._start(batch)
+            except KitelineError as error:
+                await self._store.write(partial(self._give_up, batch, str(error)))
+
+    async def _start(self, batch: Sequence[Row]) -> None:
+        last = batch[-1]
+        origin: Origin = last.origin
+        group, known = await self._store.read(
+            lambda tx: (tx.find(groups, name=last.group), tx.find(conversations, key=last.key))
+        )
+        owner = f"group:{last.group}" if last.group else "hub:schedules"
+        if known and known.owner != owner:
+            message = f"The conversation {last.key!r} is {known.owner}'s."
+            raise KitelineError(Code.CONFLICT, message, "Wire this chat to another group.")
+        job: Job = last.job or group.job  # type: ignore[union-attr]
+        has_tools = bool(group) and not origin.is_script
+        fetched = [await attachments.fetch(self._lines, delivery) for delivery in batch]
+        commission = Commission(
+            partial(self._word, batch, fetched, group if has_tools else None),
+            for_owner=origin.standing == "admin" or job.share_credentials,
+            needs_sandbox=origin.standing != "admin",
+            has_chat_tools=has_tools,
+            inbox=attachments.folder_of(last.key) if has_tools else None,
+            image=job.image,
+        )
+        moved = bool(known and known.workspace != job.cwd)
+        await self._submit(last.key, owner, job, commission, {}, new=moved)
+
+    async def _submit(
+        self,
+        key: str,
+        owner: str,
+        job: Job,
+        commission: Commission,
+        env: dict[str, str],
+        *,
+        new: bool = False,
+    ) -> None:
+        """With the rights of the admin who set the terms."""
+        await self._submission.submit(
+            Caller(owner, Role.ADMIN),
+            commission,
+            conversation_key=key,
+            agent=job.agent,
+            model=job.model,
+            cwd=job.cwd,
+            new=new,
+            allow=job.allow,
+            mcp=job.mcp,
+            mounts=job.mounts,
+            scope=job.scope,
+            checks=job.checks,
+            env=ignition.inherited_environment() | env | job.env,
+        )
+
+    def _word(
+        self,
+        batch: Sequence[Row],
+        fetched: Sequence[list[attachments.Fetched]],
+        group: Row | None,
+        tx: Transaction,
+        number: int,
+        setup: Setup,
+    ) -> str:
+        """The turn's text. This takes the deliveries that it answers."""
+        key, is_command = batch[0].key, setup.dialect.runs_its_prompt
+        batch = batch[:1] if is_command else batch
+        for delivery in batch:
+            tx.update(deliveries, {"id": delivery.id}, state="running", turn=number)
+        for hear in self.on_start:
+            hear(tx, batch[-1], number)
+        if is_command:
+            return str(batch[0].line.text)
+        overheard = tx.execute(_NEWEST, {"state": "context", "of": key}).all()[::-1]
+        for delivery in overheard:
+            tx.delete(deliveries, id=delivery.id)
+        said = [
+            replace(delivery.line, text=attachments.listed(delivery.line, files, setup.plan))
+            for delivery, files in zip(batch, fetched, strict=True)
+        ]
+        text = telling.messages([delivery.line for delivery in overheard], said)
+        return "\n\n".join(filter(None, (text, _news_of(tx, group, key, setup) if group else "")))
+
+    def _conclude(self, tx: Transaction, turn: Row, report: Report) -> None:
+        if last := running(tx, turn):
+            tx.update(deliveries, {"state": "running", "key": turn.key}, state="done")
+            if not report.ok or report.notices:  # It may not have heard, or may have forgotten.
+                tx.delete(briefings, key=turn.key)
+            text = cards.reply(report, in_full=last.origin.standing != "stranger")
+            self._reply(tx, last, text, report)
+        if count_waiting(tx, turn.key):
+            tx.after_commit(partial(self._lanes.wake, turn.key))
+
+    def _give_up(self, batch: Sequence[Row], cause: str, tx: Transaction) -> None:
+        for delivery in batch:
+            tx.update(deliveries, {"id": delivery.id}, state="done")
+        text = cards.failure(cause, in_full=batch[-1].origin.standing != "stranger")
+        self._reply(tx, batch[-1], text, cause)
+
+    def _reply(self, tx: Transaction, last: Row, text: str, ending: Report | str) -> None:
+        origin: Origin = last.origin
+        failed = isinstance(ending, str) or not ending.ok
+        if asker := origin.asker:
+            if text and tx.find(groups, name=asker.group):
+                self.hand(
+                    tx, asker.key, asker.group, asker.origin, Line(text, f"agent {last.group}")
+                )
+        elif origin.place and text and not origin.is_script:
+            post = Post(text, answers=origin.message, failed=failed)
+            self._outbox.post(tx, origin.place, post, root=origin.root, author=last)
+        for hear in self.on_end:
+            hear(tx, last, ending)
+        tx.after_commit(self._outbox.news.fire)
+
+    def _tell_author(self, tx: Transaction, item: Row, reason: str) -> None:
+        if item.key and tx.find(groups, name=item.group):
+            what = item.post.file or item.post.text[:200]
+            line = Line(f"Your message was never delivered ({reason}): {what}", "Kiteline")
+            self.mention(tx, item.key, item.group, Origin(item.id, "member"), line)
+
+
+def _next_batch(key: str, tx: Transaction) -> list[Row]:
+    """What has come from one place while the agent was busy is answered in one turn."""
+    if tx.execute(_BUSY, {"of": key}).first():
+        return []
+    waiting = tx.execute(_OLDEST, {"state": "waiting", "of": key}).all()
+    if not waiting or not (first := waiting[0].origin).message or first.place.channel == LOCAL:
+        return list(waiting[:1])
+    sizes = itertools.accumulate(len(row.line.text) for row in waiting)
+
+    def belongs(row: Row) -> bool:
+        origin: Origin = row.origin
+        is_alike = (origin.place, origin.standing) == (first.place, first.standing)
+        return next(sizes) <= _MAX_TEXT and is_alike and bool(origin.message)
+
+    return list(itertools.takewhile(belongs, waiting)) or [waiting[0]]
+
+
+def _news_of(tx: Transaction, group: Row, key: str, setup: Setup) -> str:
+    """Its instructions and memory, if this session has not had them as they are."""
+    text = telling.briefing(
+        group.name,
+        group.instructions,
+        group.memory,
+        [*group.destinations],
+        guide=setup.dialect.reads_prose,
+    )
+    digest = hashlib.sha256(f"{setup.session}{text}".encode()).hexdigest()
+    if not text or tx.find(briefings, key=key, digest=digest):
+        return ""
+    tx.delete(briefings, key=key)
+    tx.insert(briefings, key=key, digest=digest)
+    return text

@@ -1,0 +1,68 @@
+"""The hub's lines to the modules that run its channels' adapters."""
+
+import functools
+from pathlib import Path
+
+import msgspec
+
+from kiteline import home
+from kiteline.access.tokens import OWNER
+from kiteline.channels.calls import Result
+from kiteline.channels.interface import Kind
+from kiteline.chat.shapes import LOCAL
+from kiteline.chat.tables import channels
+from kiteline.kernel.background import Signal
+from kiteline.kernel.errors import KitelineError
+from kiteline.kernel.operations import Kernel
+from kiteline.launcher import manifest
+from kiteline.store.database import Transaction
+
+
+@functools.cache
+def kinds() -> dict[str, Kind]:
+    from importlib.metadata import entry_points
+
+    offered = entry_points(group="kiteline.channels")
+    return {entry.name: entry.load() for entry in sorted(offered, key=lambda entry: entry.name)}
+
+
+def kind_of(tx: Transaction, channel: str) -> Kind | None:
+    """None for `local`, and for one that is gone."""
+    row = tx.find(channels, name=channel)
+    return kinds().get(row.kind) if row else None
+
+
+def module_of(channel: str) -> str:
+    return f"channel-{channel}"
+
+
+def spool(channel: str) -> Path:
+    """Where files pass between the hub and the adapter, which sees no other part of the state."""
+    is_local = channel == LOCAL
+    folder = (
+        Path(home.INBOX, LOCAL).absolute()
+        if is_local
+        else manifest.folder(module_of(channel)) / "files"
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+class Lines:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self.troubles: dict[str, str | None] = {}  # None for a channel that listens
+        self.recovery = Signal()
+
+    async def call(self, channel: str, method: str, **params: object) -> Result:
+        if route := self._kernel.routes.get(f"{module_of(channel)}.{method}"):
+            try:
+                return msgspec.convert(await route.call(OWNER, params), Result)
+            except KitelineError as error:
+                return Result("later", error.message)
+        return Result("later", f"The module {module_of(channel)} is not running.")
+
+    def listens(self, channel: str) -> None:
+        if self.troubles.get(channel, "") is not None:
+            self.troubles[channel] = None
+            self.recovery.fire()

@@ -1,0 +1,63 @@
+"""The parts of this feature, put together for the hub."""
+
+from kiteline.access.audit import Audit
+from kiteline.chat.admissions import Admissions
+from kiteline.chat.asking import Asking
+from kiteline.chat.assistant import Assistant
+from kiteline.chat.channels import Channels
+from kiteline.chat.commands import Commands
+from kiteline.chat.courier import Courier
+from kiteline.chat.groups import Groups
+from kiteline.chat.inquiries import Inquiries
+from kiteline.chat.lines import Lines
+from kiteline.chat.local import Local
+from kiteline.chat.outbox import Outbox
+from kiteline.chat.presence import Presence
+from kiteline.chat.reception import Reception
+from kiteline.chat.upkeep import Checkup
+from kiteline.chat.wiring import Switchboard
+from kiteline.egress.secrets import Secrets
+from kiteline.kernel.events import Journal
+from kiteline.kernel.operations import Kernel
+from kiteline.launcher.launcher import Launcher
+from kiteline.store.database import Store
+from kiteline.tasks.interactions import Interactions
+from kiteline.tasks.records import Recorder
+from kiteline.tasks.submission import Submission
+
+
+class ChatWorks:
+    def __init__(
+        self,
+        store: Store,
+        kernel: Kernel,
+        journal: Journal,
+        audit: Audit,
+        secrets: Secrets,
+        launcher: Launcher,
+        recorder: Recorder,
+        interactions: Interactions,
+        submission: Submission,
+    ) -> None:
+        lines = Lines(kernel)
+        self.outbox = outbox = Outbox(store, journal, lines)
+        self.courier = courier = Courier(store, submission, recorder, outbox, lines)
+        self._commands = Commands(store, kernel, outbox)
+        self._presence = Presence(store, courier, outbox, lines)
+        admissions = Admissions(interactions, Asking(interactions, outbox))
+        reception = Reception(journal, audit, outbox, courier, admissions, self._commands)
+        channels = Channels(store, secrets, launcher, lines, reception)
+        self.checkup = Checkup(store, channels, courier)
+        self.operations = (
+            channels,
+            Assistant(store, interactions, courier, outbox),
+            Groups(store, courier),
+            Inquiries(store, reception, outbox, journal.redactor),
+            Local(store, secrets, reception, outbox),
+            Switchboard(store, admissions),
+        )
+
+    async def open(self) -> None:
+        """Go on with what an earlier hub left."""
+        for part in (self._commands, self.outbox, self.courier, self._presence):
+            await part.open()
