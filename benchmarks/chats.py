@@ -37,9 +37,15 @@ def chat(rig):
             message = call("chat.send", text=text)["message"]
             assert call("chat.follow", message=message)["replies"] == [{"text": text}]
 
-        call("auth.verify", method="kite_token", token=(rig.home / ".kiteline/owner.token").read_text())
+        call(
+            "auth.verify",
+            method="kite_token",
+            token=(rig.home / ".kiteline/owner.token").read_text(),
+        )
         latencies("Message in to reply out, `local` over JSON-RPC", local)
-    times = rig.race(100, python=[sys.executable, "-c", "pass"], send=[KITELINE, "chat", "send", "hi"])
+    times = rig.race(
+        100, python=[sys.executable, "-c", "pass"], send=[KITELINE, "chat", "send", "hi"]
+    )
     ratio_row("`chat send`", times["send"], "Python", times["python"], 4)
 
     platform = telegram.start(None, None)
@@ -51,7 +57,7 @@ def chat(rig):
         def through_telegram(text):
             nonlocal count
             platform.say(direct, text)
-            platform.await_seen(direct, count := count + 1)
+            platform.wait_to_see(direct, count := count + 1)
 
         through_telegram(code)
         latencies("The same through Telegram's adapter and its fake", through_telegram)
@@ -76,7 +82,13 @@ def schedules(rig):
         late = [start - run["due"] for start, run in zip(starts, runs, strict=True)]
         figure = f"median {statistics.median(late):.0f} ms late, at most {max(late)} ms"
         beside = "NanoClaw up to 60 s, not run here"
-        row(f"A due schedule's turn starts, beside {waiting:,} others", figure, beside, "100 ms", max(late) <= 100)
+        row(
+            f"A due schedule's turn starts, beside {waiting:,} others",
+            figure,
+            beside,
+            "100 ms",
+            max(late) <= 100,
+        )
 
 
 SECTIONS = (chat, schedules)

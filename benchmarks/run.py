@@ -15,7 +15,13 @@ from rig import Rig
 
 if __name__ == "__main__":
     print("| Work | Kiteline | Beside it | Bar | |\n|---|---|---|---|---|")
-    for section in (*turns.SECTIONS, *downloads.SECTIONS, *chats.SECTIONS, *mcp_calls.SECTIONS, *rpc_calls.SECTIONS):
+    for section in (
+        *turns.SECTIONS,
+        *downloads.SECTIONS,
+        *chats.SECTIONS,
+        *mcp_calls.SECTIONS,
+        *rpc_calls.SECTIONS,
+    ):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as scratch:
                 rig = Rig(scratch)

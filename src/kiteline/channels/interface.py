@@ -86,7 +86,7 @@ class Outgoing(Shape, frozen=True):
 
 
 class Later(Exception):
-    """The platform is down, or asks for a pause. An adapter never waits or retries by itself."""
+    """The platform is down, or asks for a pause. The hub waits, and tries again."""
 
     def __init__(self, reason: str, seconds: float | None = None) -> None:
         super().__init__(reason)

@@ -7,8 +7,11 @@ if it fits; if not, each of its parts is a block of its own.
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 Fits = Callable[[str], bool]
+Piece = tuple[str, str]  # text that fits, and what parts it from the next
+S = TypeVar("S", str, list[Piece])
 
 _FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
 _BREAKS = ("\n\n", "\n", " ")
@@ -20,15 +23,18 @@ def utf16_length(text: str) -> int:
 
 
 def split(markdown: str, fits: Fits) -> list[str]:
-    parts: list[str] = []
-    for opening, body, closing in _blocks(markdown.replace("\r\n", "\n")):
-        first, *rest = _pieces(opening, body, closing, fits)
-        if parts and fits(joined := f"{parts[-1]}\n{first}"):
-            parts[-1] = joined
-        else:
-            parts.append(first)
-        parts += rest
-    return [part.strip("\n") for part in parts if part.strip()]
+    blocks = _blocks(markdown.replace("\r\n", "\n"))
+    pieces = [piece for block in blocks for piece in _pieces(*block, fits)]
+    parts, start = [], 0
+    while start < len(pieces):
+        end = _longest(pieces, start, lambda run: fits(_joined(run)), step=2)
+        parts.append(_joined(pieces[start:end]))
+        start = end
+    return [part for part in parts if part.strip()]
+
+
+def _joined(pieces: list[Piece]) -> str:
+    return ("".join(map("".join, pieces[:-1])) + pieces[-1][0]).strip("\n")
 
 
 def _blocks(markdown: str) -> Iterator[tuple[str, str, str]]:
@@ -57,31 +63,34 @@ def _blocks(markdown: str) -> Iterator[tuple[str, str, str]]:
         )
 
 
-def _pieces(opening: str, body: str, closing: str, fits: Fits) -> list[str]:
+def _pieces(opening: str, body: str, closing: str, fits: Fits) -> list[Piece]:
     if opening and not fits(f"{opening}{body[:8]}{closing}"):  # The fences alone are too long.
         return _pieces("", f"{opening}{body}{closing}", "", fits)
     pieces, start = [], 0
     while True:
-        end = _longest(body, start, lambda text: fits(f"{opening}{text}{closing}"))
+        end = _longest(body, start, lambda text: fits(f"{opening}{text}{closing}"), step=256)
         cut, resume = (end, end) if end == len(body) else _break(body, start, end, bool(opening))
-        if not fits(f"{opening}{body[start:cut]}{closing}"):  # Markup, cut, can count for more.
-            cut = resume = end
-        pieces.append(f"{opening}{body[start:cut]}{closing}")
-        if (start := resume) >= len(body):
+        if cut < end and not fits(f"{opening}{body[start:cut]}{closing}"):
+            cut = resume = end  # Markup that is cut can count for more.
+        is_last = resume >= len(body)
+        gap = "\n" if opening or is_last else body[cut:resume]
+        pieces.append((f"{opening}{body[start:cut]}{closing}", gap))
+        if is_last:
             return pieces
+        start = resume
 
 
-def _longest(text: str, start: int, fits: Fits) -> int:
+def _longest(whole: S, start: int, fits: Callable[[S], bool], step: int) -> int:
     """Where a long run from `start` that fits ends. It looks at little more than that run."""
-    good, step = start, 256
-    while fits(text[start : (bad := min(good + step, len(text)))]):
-        if (good := bad) == len(text):
+    good = start
+    while fits(whole[start : (bad := min(good + step, len(whole)))]):
+        if (good := bad) == len(whole):
             return good
         step *= 2
     while bad - good > 1:
         middle = (good + bad) // 2
-        good, bad = (middle, bad) if fits(text[start:middle]) else (good, middle)
-    return max(good, min(start + 1, len(text)))
+        good, bad = (middle, bad) if fits(whole[start:middle]) else (good, middle)
+    return max(good, min(start + 1, len(whole)))
 
 
 def _break(text: str, start: int, end: int, is_code: bool) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """The hub's lines to the modules that run its channels' adapters."""
 
 import functools
+import logging
 from pathlib import Path
 
 import msgspec
@@ -17,13 +18,20 @@ from kiteline.kernel.operations import Kernel
 from kiteline.launcher import manifest
 from kiteline.store.database import Transaction
 
+log = logging.getLogger(__name__)
+
 
 @functools.cache
 def kinds() -> dict[str, Kind]:
     from importlib.metadata import entry_points
 
-    offered = entry_points(group="kiteline.channels")
-    return {entry.name: entry.load() for entry in sorted(offered, key=lambda entry: entry.name)}
+    found = {}
+    for entry in sorted(entry_points(group="kiteline.channels"), key=lambda entry: entry.name):
+        try:
+            found[entry.name] = entry.load()
+        except Exception as error:  # Someone else's package must not stop the other channels.
+            log.error("The channel %s cannot be loaded: %s", entry.name, error)
+    return found
 
 
 def kind_of(tx: Transaction, channel: str) -> Kind | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
 from functools import cached_property
@@ -89,8 +90,9 @@ class Slack(Adapter):
         return splitting.split(markdown, rendering.fits)
 
     async def send(self, message: Outgoing) -> str:
-        if earlier := await history.already_sent(self._web, self._bot, message):
-            return earlier
+        with suppress(Never):  # Where the history is closed, twice is better than never.
+            if earlier := await history.already_sent(self._web, self._bot, message):
+                return earlier
         with failures.translated():
             if message.file:
                 return await files.upload(self._web, self._http, message.file, message)
