@@ -19,6 +19,7 @@ _OF_TOOLCHAINS = (
     *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "JAVA_HOME"),
     *("GOROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"),
 )
+_PLAIN = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")  # They need nothing beside the system.
 _INNER_AGENT = "/run/kiteline/agent"
 
 
@@ -53,7 +54,9 @@ def on_this_machine(config: Config, request: Request, bounds: Bounds) -> Housing
         needed += [program, visibility.installation_of(program)]
     if not request.isolated:
         return Housing(program, env)
-    needed += visibility.toolchains(bounds.home, filter(None, folders.values()))
+    needed += visibility.toolchains(
+        bounds.home, {f for f in folders.values() if f and f not in _PLAIN}
+    )
     seen, hidden = _files(config, request, bounds, needed, SYSTEM_FOLDERS)
     return Housing(program, env, own + seen, hidden + visibility.private_to_root())
 

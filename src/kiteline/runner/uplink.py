@@ -57,12 +57,12 @@ class Uplink:
         self._notes.append(msgspec.json.encode(note))
         return len(self._notes[-1])
 
-    def flush(self, *, sync: bool = False) -> None:
+    def flush(self, *, sync: bool = False, ring: bool = True) -> None:
         if self._notes:
             self._outbound.put(self._seq + 2, b"[%s]" % b",".join(self._notes), sync=sync)
             self._seq += 2
             self._notes.clear()
-            if self._bell:
+            if self._bell and ring:
                 self._bell.ring()
 
     def connect_to_hub(self, channel: Channel) -> None:
@@ -94,9 +94,12 @@ class Uplink:
         while letters := self._inbound.after(self._taken):
             orders = [self._decode(body) for _, body in letters]
             self._taken = letters[-1][0]
+            is_alone = not self._notes
             self.post(mail.Taken(self._taken))
-            # A prompt with no acknowledgement may be run again, even after a power cut.
-            self.flush(sync=any(isinstance(order, mail.Prompt) for order in orders))
+            # A prompt with no acknowledgement may be run again, even after a power cut. The hub
+            # needs none at once, and spares a commit by reading it with the next letter.
+            has_prompt = any(isinstance(order, mail.Prompt) for order in orders)
+            self.flush(sync=has_prompt, ring=not is_alone)
             for order in orders:
                 if isinstance(order, mail.Stored):
                     self._outbound.discard(order.seq)

@@ -77,8 +77,8 @@ class Bounds(NamedTuple):
 
     def private(self, names: Iterable[str]) -> set[str]:
         """Paths in the home folder, and those that they lead to."""
-        paths = [os.path.join(self.home, name) for name in names]
-        return {*paths, *map(os.path.realpath, filter(os.path.exists, paths))}
+        paths = [f"{self.home}/{name}" for name in names]
+        return {*paths, *(os.path.realpath(path) for path in paths if os.access(path, os.F_OK))}
 
 
 def objection(real: str, bounds: Bounds, *, writing: bool) -> str | None:
@@ -109,7 +109,7 @@ def is_credential(path: str, bounds: Bounds) -> bool:
 def credentials_in(folders: Iterable[str]) -> Iterator[str]:
     """At their top. A link needs no cover, as it leads only to what the sandbox has anyway."""
     paths = (os.path.join(folder, name) for folder in folders for name in _CREDENTIAL_NAMES)
-    return (path for path in paths if os.path.exists(path) and not os.path.islink(path))
+    return (path for path in paths if os.access(path, os.F_OK) and not os.path.islink(path))
 
 
 def check_workspace(folder: str, roots: Iterable[str], bounds: Bounds) -> str:
@@ -136,7 +136,8 @@ def resolve_folder(folder: str, workspace: str) -> str | None:
     """The real path of a folder of programs. None if an agent could have chosen where it leads."""
     real = os.path.realpath(folder)
     renamed = os.path.basename(real) not in (os.path.basename(folder.rstrip("/")), "bin")
-    steps = map(os.path.realpath, (Path(folder), *Path(folder).parents))
+    way = [] if real == folder else Path(folder).parents
+    steps = [real, *(os.path.realpath(step) for step in way)]
     return None if renamed or any(is_within(step, workspace) for step in steps) else real
 
 
@@ -187,7 +188,7 @@ def read_only_mounts(
     covered = [*present, state]
     mounts = []
     for path in sorted({os.path.normpath(path) for path in paths}):
-        if any(is_within(path, folder) for folder in covered) or not os.path.exists(path):
+        if not os.access(path, os.F_OK) or any(is_within(path, folder) for folder in covered):
             continue
         real = os.path.realpath(path)
         if not (is_within(home, real) or is_within(real, state) or real == "/tmp"):
@@ -204,7 +205,8 @@ def hidden_paths(mounts: Iterable[Mount], bounds: Bounds) -> set[str]:
         mount.target + path.removeprefix(mount.source)
         for mount in mounts
         for path in private
-        if is_within(path, mount.source)
+        if path.startswith(mount.source)
+        and is_within(path, mount.source)
         # The agent's own home already covers a home that lies in a system folder.
         and not (is_within(home, mount.source) and is_within(path, home))
     }
