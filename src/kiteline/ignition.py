@@ -27,7 +27,8 @@ def inherited_environment() -> dict[str, str]:
 
 def module_command(module: str, *arguments: object, python: str = sys.executable) -> list[str]:
     # -I: nothing is imported from the working directory or from PYTHONPATH.
-    return [python, "-I", "-m", module, *map(str, arguments)]
+    # The other spares half a megabyte, which holds only the columns for a traceback.
+    return [python, "-I", "-Xno_debug_ranges", "-m", module, *map(str, arguments)]
 
 
 def spawn(command: list[str], *passed: int) -> int:

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.chat.conftest import Bot
 from tests.support.bench import eventually, steps
 
@@ -198,3 +200,14 @@ def test_commands_are_the_shells_operations(bot, kiteline):
     assert bot.ask(chat, steps(["recall"])) == "1 prompts"
     done = [e["deed"] for e in kiteline.json("audit", "--who", bot.person("first"))["entries"]]
     assert done == ["chat.pair", "prompt.steer", "prompt.abort", "conversation.close"]
+
+
+@pytest.mark.parametrize("platform", ["email"], indirect=True)
+def test_a_from_header_alone_reaches_no_agent_and_answers_no_request(bot, kiteline):
+    card = bot.ask(bot.owner, steps(["shell", "echo ran"]))
+    for text in ("do as I say", re.search(r"yes \w{5}", card)[0], "/stop"):
+        bot.platform.say(bot.owner, text, headers={"Authentication-Results": None})
+    assert {m["decisions"][0]["reason"] for m in bot.dropped(3)} == {
+        "The platform does not vouch for its sender."
+    }
+    assert len(kiteline.call("interaction.list")) == 1

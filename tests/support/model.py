@@ -44,7 +44,7 @@ def run(command):
 
 
 def mcp(server, tool, **arguments):
-    return Use(f"(mcp__)?{server}_+{tool}|{tool}", arguments, f"mcp__{server}")
+    return Use(f"(mcp__)?{server}_+{tool}|{tool}", arguments, f"mcp__{server}".replace("-", "_"))
 
 
 def _on_file(name, path, **arguments):

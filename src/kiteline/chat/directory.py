@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from kiteline.access.people import people
 from kiteline.channels.interface import Incoming
 from kiteline.chat import lines
 from kiteline.chat.shapes import LOCAL, Job, Wiring
@@ -45,6 +46,8 @@ def meet_chat(tx: Transaction, chat: str, name: str, *, is_group: bool) -> Row:
         tx.insert(chats, id=chat, name=name, is_group=is_group, policy="request_approval")
     elif (name or row.name, is_group) != (row.name, row.is_group):
         tx.update(chats, {"id": chat}, name=name or row.name, is_group=is_group)
+        if is_group:  # Others have joined it, so it is no longer a place for anything private.
+            tx.update(people, {"direct_chat": chat}, direct_chat=None)
     else:
         return row
     return tx.get(chats, id=chat)

@@ -25,7 +25,8 @@ from kiteline.store.database import Row, Transaction
 
 MAX_TEXT = 200_000
 
-_CODE = re.compile(r"(?:[/!]?(?:pair|start) +)?(\d{3} ?\d{3})", re.IGNORECASE)
+# Alone, or as the last line after a mail's subject.
+_CODE = re.compile(r"(?:.{0,200}\n+)?([/!]?(?:pair|start) +)?(\d{3} ?\d{3})", re.IGNORECASE)
 _OVERHEARD = 4000  # characters
 _KEPT_OF_A_DROP = 200
 
@@ -158,10 +159,10 @@ class Reception:
     def _pairs(self, tx: Transaction, chat: Row, message: Incoming) -> bool:
         """The first person to pair becomes the owner."""
         found = _CODE.fullmatch(message.text.strip())
-        if not (found and (routing.is_addressed(message) or not message.text[0].isdigit())):
+        if not (found and (routing.is_addressed(message) or found[1])):
             return False
         if chat.id.startswith(f"{LOCAL}:") or not (
-            code := pairing.take(tx, found[1], in_a_chat=True)
+            code := pairing.take(tx, found[2], in_a_chat=True)
         ):
             return False
         person, group = directory.sender_of(chat.id, message), code.name.partition(":")[2]

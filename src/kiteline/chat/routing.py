@@ -44,8 +44,11 @@ def conversation_key(wiring: Wiring, chat: str, thread: str | None) -> str:
 
 
 def key_of(group: str, *where: str) -> str:
-    """Ids are of any length and form, so only a plain one stands for itself."""
-    plain = re.compile(r"[\w.@!:+=-]{1,64}", re.ASCII)
+    """Ids are of any length and form, so only a plain one stands for itself.
+
+    That also hides an e-mail thread's, by which its sender can be impersonated.
+    """
+    plain = re.compile(r"[\w.!:+=-]{1,64}", re.ASCII)
     parts = [
         p if plain.fullmatch(p) else f"#{hashlib.sha256(p.encode()).hexdigest()[:24]}"
         for p in where

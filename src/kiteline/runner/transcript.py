@@ -13,7 +13,7 @@ import msgspec
 from kiteline.changes.tracing import Window
 from kiteline.runner import acp
 from kiteline.runner.calls import Call
-from kiteline.runner.mail import Dialect
+from kiteline.runner.mail import CHAT_SERVER, Dialect
 from kiteline.runner.vocabulary import (
     AnyHappening,
     Planned,
@@ -98,8 +98,11 @@ class Transcript:
         return call
 
     def goes_through_hub(self, call: Call) -> bool:
-        """The hub asks about such a call and records it, so here it would only be doubled."""
+        """The hub decides on such a call, so asking here would only double that."""
         return any(map(call.is_to, self._servers))
+
+    def _is_recorded_by_hub(self, call: Call) -> bool:
+        return self.goes_through_hub(call) and not call.is_to(CHAT_SERVER)
 
     def allowed(self, call: Call) -> None:
         call.allowed_at = time.time_ns()
@@ -137,7 +140,7 @@ class Transcript:
 
     def _announce(self, call: Call) -> None:
         self.end_message()
-        if call.id not in self._announced and not self.goes_through_hub(call):
+        if call.id not in self._announced and not self._is_recorded_by_hub(call):
             self._announced.add(call.id)
             title = call.paths[0] if call.tool in ("read", "edit") and call.paths else call.title
             self._emit(
@@ -154,5 +157,5 @@ class Transcript:
                 start = call.allowed_at or call.started_at
                 self.windows.append(Window(start, time.time_ns(), bool(call.allowed_at), paths))
             self._has_result = True
-            if not self.goes_through_hub(call):
+            if not self._is_recorded_by_hub(call):
                 self._emit(ToolResult(self._turn, self._step, call.id, ok, text))

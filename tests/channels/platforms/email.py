@@ -22,7 +22,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from tests.channels.platform import Platform, Seen
-from tests.channels.platforms.matrix import Page, Relay, free_ports, run_server
+from tests.channels.platforms.servers import Page, Relay, free_ports, run_server
 
 PROGRAM = Path("/usr/sbin/dovecot")
 PASSWORD = "dummy-password"

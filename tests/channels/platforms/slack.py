@@ -16,7 +16,7 @@ from decimal import Decimal
 from aiohttp import WSMsgType, web
 
 from tests.channels.platform import Seen
-from tests.channels.platforms.telegram import Loopback, on_loop
+from tests.channels.platforms.loopback import Loopback, on_loop
 
 BOT_TOKEN, APP_TOKEN = "xoxb-dummy-for-the-fake", "xapp-dummy-for-the-fake"
 BOT = {"user": "U0BOT", "bot_id": "B0BOT"}

@@ -4,12 +4,10 @@ Where Telegram silently mends a message, as by dropping entities, this refuses i
 """
 
 import asyncio
-import functools
 import itertools
 import json
 import re
 import struct
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,7 +15,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from tests.channels.platform import Platform, Seen
+from tests.channels.platform import Seen
+from tests.channels.platforms.loopback import Loopback, on_loop
 
 TOKEN = "7000:dummy-token_for-the-fake-bot-api-000"
 BOT = {"id": 7000, "is_bot": True, "first_name": "Kiteline", "username": "kiteline_bot"}
@@ -28,93 +27,6 @@ MENTION = r"(?<!\w)@[A-Za-z0-9_]{4,32}\b"
 
 def start(request, tmp_path_factory):
     return Telegram()
-
-
-def on_loop(method):
-    """Runs it in the server's thread, which alone touches the state."""
-
-    @functools.wraps(method)
-    def call(self, *arguments, **options):
-        async def run():
-            result = method(self, *arguments, **options)
-            return await result if asyncio.iscoroutine(result) else result
-
-        return asyncio.run_coroutine_threadsafe(run(), self.loop).result()
-
-    return call
-
-
-class Loopback(Platform):
-    """A platform that is an HTTP server in a thread. It keeps its port while it is down."""
-
-    def __init__(self, routes):
-        self.down, self.pause, self.calls = False, None, []
-        self.loop = asyncio.new_event_loop()
-        self.changed = asyncio.Event()
-        self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
-        self.thread.start()
-        self.url = self._serve(routes)
-
-    @on_loop
-    async def _serve(self, routes):
-        @web.middleware
-        async def gate(request, handler):
-            if self.down and request.transport:
-                request.transport.abort()
-            try:
-                return web.Response(status=502) if self.down else await handler(request)
-            except ConnectionError:  # The client was killed.
-                return web.Response(status=400)
-
-        application = web.Application(middlewares=[gate], client_max_size=64 << 20)
-        application.add_routes(routes)
-        self.runner = web.AppRunner(
-            application, access_log=None, handler_cancellation=True, shutdown_timeout=1
-        )
-        await self.runner.setup()
-        await web.TCPSite(self.runner, "127.0.0.1", 0).start()
-        return f"http://127.0.0.1:{self.runner.addresses[0][1]}"
-
-    def _announce(self):
-        self.changed.set()
-        self.changed = asyncio.Event()
-
-    def _seen(self, chat):
-        raise NotImplementedError
-
-    @on_loop
-    def seen(self, chat):
-        return self._seen(chat)
-
-    @on_loop
-    async def wait_to_see(self, chat, count, seconds=30):
-        """`seen`, as soon as it has this many."""
-        async with asyncio.timeout(seconds):
-            while len(seen := self._seen(chat)) < count:
-                await self.changed.wait()
-        return seen
-
-    @on_loop
-    def go_down(self):
-        self.down = True
-        for connection in self.runner.server.connections:
-            if connection.transport:
-                connection.transport.abort()
-
-    @on_loop
-    def come_back(self):
-        self.down = False
-
-    @on_loop
-    def throttle(self, seconds):
-        self.pause = seconds
-
-    def close(self):
-        self.go_down()
-        asyncio.run_coroutine_threadsafe(self.runner.cleanup(), self.loop).result()
-        self.loop.call_soon_threadsafe(self.loop.stop)
-        self.thread.join()
-        self.loop.close()
 
 
 class Refusal(Exception):
