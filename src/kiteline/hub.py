@@ -62,6 +62,7 @@ from kiteline.mcp.orders import Orders
 from kiteline.mcp.roster import Roster
 from kiteline.mcp.settings import Settings
 from kiteline.mcp.upkeep import Upkeep
+from kiteline.schedules import clock
 from kiteline.schedules.clock import Clock
 from kiteline.schedules.operations import Schedules
 from kiteline.store import schema
@@ -192,7 +193,9 @@ class Hub:
         await self._chat.open()
         self._clock.wind()
         await self.commands.open()
-        self._chores.start(retention.prune_daily(self._store, self._config, upkeep.prune))
+        self._chores.start(
+            retention.prune_daily(self._store, self._config, upkeep.prune, clock.prune)
+        )
         gc.freeze()  # What start-up made lives for ever, so no collection need look at it.
         on_ready(self.lifecycle.url)
 

@@ -122,3 +122,23 @@ def test_no_member_can_read_a_chat_by_taking_its_key(kiteline):
     member = {"KITELINE_TOKEN": kiteline.token("member")}
     kiteline("run", "-c", "chat:main/local:main", "mine", env=member)
     assert "is member's" in send(kiteline, "private", status=1)
+
+
+def test_a_removed_group_leaves_nothing_to_its_namesake(kiteline):
+    file = kiteline.workspace / "a.txt"
+    file.write_text("old")
+    kiteline("groups", "set", "x")
+    task = steps(["say", "begun"], ["wait_for", "never"])
+    sending = kiteline.start("chat", "send", "--group", "x", "--file", file, task)
+    kiteline.await_text("begun")
+
+    kiteline("groups", "rm", "x")
+    sending.communicate()
+    kiteline("groups", "set", "x")
+    file.write_text("new")
+    task = steps(["sneak", "cat /run/kiteline/inbox/*"], ["recall"])
+    reply = kiteline("chat", "send", "--group", "x", "--file", file, task).stdout
+
+    assert sending.returncode == 1
+    assert reply.startswith("new")
+    assert "never" not in reply

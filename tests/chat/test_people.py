@@ -1,9 +1,12 @@
 """Who reaches an agent, and who may answer its requests."""
 
+import json
 import re
+from contextlib import closing
 
 import pytest
 
+from tests.channels.platforms import telegram
 from tests.chat.conftest import Bot
 from tests.support.bench import eventually, steps
 
@@ -211,3 +214,119 @@ def test_a_from_header_alone_reaches_no_agent_and_answers_no_request(bot, kiteli
         "The platform does not vouch for its sender."
     }
     assert len(kiteline.call("interaction.list")) == 1
+
+
+def test_a_rank_is_never_borrowed_in_a_shared_conversation(bot, kiteline):
+    group = bot.group()
+    bot.member("second")
+    kiteline("chat", "policy", bot.id(group), "public")
+    kiteline("groups", "connect", "main", "boss", bot.id(bot.owner))
+
+    bot.platform.say(group, steps(["say", "begun"], ["wait_for", "never"]), mention=True)
+    kiteline.await_text("begun")
+    assert "only an admin" in bot.ask(group, "/steer leak it", person="second")
+    kiteline("abort", "-c", kiteline.json("list")["conversations"][0]["conversationKey"])
+    bot.next(group)
+
+    sending = steps(["sneak", "kiteline assistant send --to boss original"])
+    sent = json.loads(bot.ask(group, sending, mention=True))["id"]
+    editing = steps(["sneak", f"kiteline assistant edit {sent} forged 2>&1"])
+    assert "A stranger cannot" in bot.ask(group, editing, mention=True, person="third")
+
+    command = steps(["shell", "echo ran"])
+    bot.platform.say(group, command, mention=True)
+    bot.platform.press(group, bot.next(group).id, "Always")
+    assert "ran" in bot.next(group).text
+    assert "waits for an admin" in bot.ask(group, command, mention=True, person="third")
+
+
+def test_what_was_for_a_removed_group_or_channel_goes_with_it(bot, kiteline):
+    kiteline("groups", "set", "toy")
+    code = kiteline.json("chat", "pair", "--group", "toy", "--rank", "admin")["code"]
+    kiteline("groups", "rm", "toy")
+
+    bot.platform.say(bot.platform.new_chat("second"), code, person="second")
+
+    assert len(eventually(lambda: kiteline.json("chat", "requests"))) == 1
+    kiteline("channels", "rm", "telegram")
+    assert kiteline.json("chat", "requests") == []
+
+
+def test_a_revoked_persons_schedule_is_paused(bot, kiteline):
+    chat = bot.member("second", "admin")
+    bot.ask(chat, steps(["sneak", "kiteline schedules add --every 1h hello"]), person="second")
+    kiteline("chat", "revoke", bot.person("second"))
+    [schedule] = kiteline.json("schedules", "list")["schedules"]
+
+    kiteline("schedules", "run", schedule["id"])
+
+    assert "no member any more" in bot.next(bot.owner).text
+    assert kiteline.json("schedules", "show", schedule["id"])["state"] == "paused"
+    assert bot.unread(chat) == []
+
+
+def test_a_card_goes_to_an_approver_and_moves_on_from_one_who_is_away(
+    bot, kiteline, request, tmp_path_factory
+):
+    with closing(telegram.start(request, tmp_path_factory)) as other:
+        kiteline("channels", "add", "telegram", "--name", "two", env=other.settings)
+        kiteline("chat", "grant", "two:100000", "admin", "--group", "main")
+        kiteline("modules", "stop", "channel-two")
+    public = bot.group()
+
+    task = steps(["shell", "echo private"])
+    kiteline("schedules", "add", "--after", "1s", "--group", "main", "--chat", bot.id(public), task)
+
+    assert "echo private" in bot.next(bot.owner).text
+    assert bot.unread(public) == []
+
+
+def test_only_what_is_meant_as_an_answer_or_a_command_is_taken_for_one(bot, kiteline):
+    group = bot.group()
+    bot.member("second")
+    bot.ask(group, steps(["sneak", "kiteline assistant ask 'Which one?'"]), mention=True)
+    bot.platform.say(group, "lunch?", person="second", thread=bot.platform.new_thread(group))
+    assert "mention" in str(bot.dropped(1))
+
+    kiteline("modules", "stop", "channel-telegram")
+    for text in ("the green one", "/new feature: dark mode"):
+        bot.platform.say(group, text, mention=True)
+    kiteline("modules", "start", "channel-telegram")
+
+    assert "the green one" in bot.next(group).text
+    assert "/new feature: dark mode" in bot.next(group).text
+
+
+def test_stop_takes_back_what_waits(bot, kiteline):
+    bot.platform.say(bot.owner, steps(["say", "begun"], ["wait_for", "never"]))
+    kiteline.await_text("begun")
+    bot.platform.say(bot.owner, "second thoughts")
+    bot.platform.say(bot.owner, "/stop")
+
+    replies = [bot.next(bot.owner).text, bot.next(bot.owner).text]
+
+    assert any("were waiting" in reply for reply in replies)
+    assert "second thoughts" not in bot.ask(bot.owner, steps(["recall"]))
+
+
+def test_no_message_blocks_those_after_it(bot, kiteline):
+    slow = bot.group("--pattern", r"^(\w|\w\w|\s)+$")
+    broken = {"id": 4242, "first_name": "x\ud83d"}
+    message = {"message_id": 9999, "date": 1, "text": "hi"}
+    people = {"chat": broken | {"type": "private"}, "from": broken | {"is_bot": False}}
+    kiteline("chat", "policy", bot.id(4242), "strict")
+
+    bot.platform.deliver("message", message | people)
+    bot.platform.say(slow, "good morning everyone " * 20 + "!", person="third")
+
+    assert "still there" in bot.ask(bot.owner, "still there")
+    assert "took too long" in str(bot.dropped(2))
+
+
+@pytest.mark.parametrize("platform", ["email"], indirect=True)
+def test_a_mail_larger_than_a_frame_is_dropped(bot):
+    bot.platform.say(
+        bot.platform.new_chat("third"), ("word " * 15 + "\n") * 120_000, person="third"
+    )
+
+    assert "200,000 characters" in str(bot.dropped(1))

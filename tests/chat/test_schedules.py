@@ -114,3 +114,30 @@ def test_an_agent_schedules_for_its_own_chat_and_its_script_is_asked_about(kitel
 def test_a_mistake_is_refused_at_once(kiteline, arguments, message):
     assert message in kiteline("schedules", "add", *arguments, status=2).stderr
     assert kiteline.json("schedules", "list") == {"schedules": []}
+
+
+def test_a_task_cannot_start_itself_again_at_once(kiteline):
+    kiteline("groups", "set", "main", "--cwd", ".")
+    again = steps(["sneak", 'kiteline schedules add --after 1s "$(cat task)"'])
+    (kiteline.workspace / "task").write_text(again)
+
+    kiteline("chat", "send", again)
+
+    second = eventually(lambda: kiteline.json("schedules", "list")["schedules"][1:])[0]
+    assert second["due"] - second["timing"]["at"] > 55_000
+
+
+def test_a_run_that_waits_is_cancelled_with_its_schedule(kiteline):
+    kiteline("groups", "set", "main", "--cwd", ".")
+    task = steps(["sneak", "kiteline schedules add --after 1s doomed"], ["wait_for", "go"])
+    sending = kiteline.start("chat", "send", task)
+    [due] = eventually(
+        lambda: [s for s in kiteline.json("schedules", "list")["schedules"] if s["runs"]]
+    )
+
+    kiteline("schedules", "cancel", due["id"])
+    (kiteline.workspace / "go").touch()
+    sending.communicate()
+    kiteline("chat", "send", "hello")
+
+    assert len(kiteline.events("turn_end")) == 2

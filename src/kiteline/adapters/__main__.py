@@ -1,6 +1,7 @@
 """The module that runs one channel's adapter, so that its library is never in the hub."""
 
 import asyncio
+import json
 import logging
 import pkgutil
 import time
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from kiteline import client
 from kiteline.channels.calls import Enrolment, Result
 from kiteline.channels.interface import (
+    MAX_TEXT,
     Adapter,
     Attachment,
     Incoming,
@@ -25,7 +27,8 @@ from kiteline.module import Module
 
 log = logging.getLogger("kiteline.adapters")
 
-_AT_ONCE = 20  # messages in one call
+_AT_ONCE, _BYTES_AT_ONCE = 20, 4 << 20  # in one call
+_MAX_NAME, _MAX_FILES = 200, 100
 _LONG = 2000  # characters
 _HEALTHY_SECONDS = 10
 _SIGNED_OUT_SECONDS = 60
@@ -45,11 +48,11 @@ class Host:
         module.background(self._listen)
 
     async def receive(self, messages: list[Incoming], cursor: str | None = None) -> None:
-        while len(messages) > _AT_ONCE:
-            await self.module.call("channel.receive", {"messages": messages[:_AT_ONCE]})
-            messages = messages[_AT_ONCE:]
-        if messages or cursor != self._cursor or not self._is_listening:
-            await self.module.call("channel.receive", {"messages": messages, "cursor": cursor})
+        *earlier, last = _batches(messages)
+        for batch in earlier:
+            await self.module.call("channel.receive", {"messages": batch})
+        if last or cursor != self._cursor or not self._is_listening:
+            await self.module.call("channel.receive", {"messages": last, "cursor": cursor})
         self._cursor, self._is_listening = self._cursor if cursor is None else cursor, True
 
     async def check(self) -> Result:
@@ -140,6 +143,31 @@ class Host:
                 )
         finally:
             await (await self._loaded()).close()
+
+
+def _batches(messages: list[Incoming]) -> list[list[msgspec.Raw]]:
+    batches: list[list[msgspec.Raw]] = [[]]
+    for encoded in map(_encoded, messages):
+        if len(encoded) > _BYTES_AT_ONCE:
+            log.warning("A message is passed over, as its ids take megabytes")
+            continue
+        size = len(encoded) + sum(map(len, batches[-1]))
+        if len(batches[-1]) == _AT_ONCE or size > _BYTES_AT_ONCE:
+            batches.append([])
+        batches[-1].append(msgspec.Raw(encoded))
+    return batches
+
+
+def _encoded(message: Incoming) -> bytes:
+    """Anyone can write to a bot, and one message that the hub cannot take would block the rest."""
+    fitted = replace(
+        message,
+        text=message.text[: MAX_TEXT + 1],  # The hub drops it, and says why.
+        chat_name=message.chat_name[:_MAX_NAME],
+        sender_name=message.sender_name[:_MAX_NAME],
+        files=[replace(file, name=file.name[-_MAX_NAME:]) for file in message.files[:_MAX_FILES]],
+    )
+    return json.dumps(msgspec.to_builtins(fitted), ensure_ascii=False).encode(errors="replace")
 
 
 Host().module.run()

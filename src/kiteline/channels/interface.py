@@ -12,6 +12,7 @@ from typing import Literal, Protocol
 from kiteline.kernel.shapes import Shape
 
 MAX_FILE = 25 << 20
+MAX_TEXT = 200_000
 
 SessionMode = Literal["shared", "per-thread", "agent-shared"]
 

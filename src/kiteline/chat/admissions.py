@@ -8,8 +8,8 @@ from kiteline.access import people
 from kiteline.channels.interface import Incoming
 from kiteline.chat import directory
 from kiteline.chat.asking import Asking
-from kiteline.chat.shapes import Origin
-from kiteline.chat.tables import admissions, inbox, wirings
+from kiteline.chat.shapes import Origin, Place
+from kiteline.chat.tables import admissions, channels, groups, inbox, wirings
 from kiteline.kernel.shapes import now
 from kiteline.runner.vocabulary import Interaction, Resolved, new_interaction_id
 from kiteline.store.database import Row, Transaction
@@ -54,10 +54,11 @@ class Admissions:
         return True
 
     def reconsider(self, tx: Transaction) -> None:
-        """After a wiring or a rank has been added, which may have answered some."""
+        """After a wiring or a rank has been added, or a group or a channel taken away."""
         for row in tx.execute(_OPEN).all():
             is_member = people.standing(people.ranks_of(tx, row.sender), row.group) != "stranger"
-            if is_member if row.group else tx.find(wirings, chat=row.chat):
+            is_answered = is_member if row.group else tx.find(wirings, chat=row.chat)
+            if is_answered or _is_moot(tx, row):
                 self._interactions.withdraw_for_the_hub(tx, row.interaction)
 
     def _settled(self, tx: Transaction, resolved: Resolved) -> None:
@@ -76,10 +77,15 @@ class Admissions:
             if sender and people.standing(people.ranks_of(tx, sender), group) == "stranger":
                 directory.group_named(tx, group)
                 people.appoint(tx, sender, "member", group, now())
-        for entry in held:
+        for entry in () if _is_moot(tx, row) else held:
             self.replay(tx, entry, row.group or None)
         if resolved.outcome == "allow":
             self.reconsider(tx)
+
+
+def _is_moot(tx: Transaction, admission: Row) -> bool:
+    has_group = not admission.group or tx.find(groups, name=admission.group)
+    return not (has_group and tx.find(channels, name=Place(admission.chat).channel))
 
 
 def _named(id: str, name: str) -> str:

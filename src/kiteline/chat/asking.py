@@ -4,6 +4,9 @@ An approval takes an admin of the group. It goes to where the work came from if 
 and else to an approver alone. A question is for anyone who may talk to the group.
 """
 
+import asyncio
+from functools import partial
+
 from msgspec.structs import replace
 
 from kiteline.access import people
@@ -13,9 +16,11 @@ from kiteline.chat.outbox import Outbox, place_of
 from kiteline.chat.shapes import LOCAL, Origin, Place, Post
 from kiteline.chat.tables import asks, outbox
 from kiteline.runner.vocabulary import Interaction, Resolved
-from kiteline.store.database import Row, Transaction
+from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks.interactions import Interactions
 from kiteline.tasks.tables import interactions
+
+_PATIENCE_SECONDS = 10  # with a card that has not left
 
 
 def may_answer(tx: Transaction, person: str, ask: Row, asked: Interaction) -> bool:
@@ -26,20 +31,21 @@ def may_answer(tx: Transaction, person: str, ask: Row, asked: Interaction) -> bo
 
 
 class Asking:
-    def __init__(self, interactions: Interactions, outbox: Outbox) -> None:
+    def __init__(self, store: Store, interactions: Interactions, outbox: Outbox) -> None:
+        self._store = store
         self._outbox = outbox
         interactions.on_open.append(self._opened)
         interactions.on_settled.append(self._settled)
-        outbox.on_failure.append(self._undeliverable)
+        outbox.on_failure.append(lambda tx, item, _: self._pass_on(tx, item))
 
     def put(self, tx: Transaction, asked: Interaction, group: str, origin: Origin) -> None:
         tx.insert(asks, interaction=asked.id, group=group, origin=origin)
         tx.after_commit(self._outbox.news.fire)
         place = origin.place
+        if origin.run is not None and origin.sender == people.AT_THE_TERMINAL:
+            place = None  # That is only where the replies go.
         if place and place.channel == LOCAL:
-            if origin.run is None:
-                return  # `chat send` is following.
-            place = None
+            return  # `chat send` is following.
         if (
             place
             and origin.sender
@@ -70,15 +76,22 @@ class Asking:
         post = Post(text, buttons=buttons, interaction=asked.id, approvers=otherwise)
         post_id = self._outbox.post(tx, place, post)
         tx.update(asks, {"interaction": asked.id}, post=post_id)
+        if otherwise:
+            check = partial(self._store.write, partial(self._pass_on_if_unsent, post_id))
+            tx.after_commit(lambda: asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, check))
 
     def _opened(self, tx: Transaction, about: Row, asked: Interaction) -> None:
         if asked.turn and (delivery := courier.running(tx, about)):
             self.put(tx, asked, delivery.group or EVERY_GROUP, delivery.origin)
 
-    def _undeliverable(self, tx: Transaction, item: Row, reason: str) -> None:
-        """On to the next approver, whose platform may show it in another way."""
+    def _pass_on_if_unsent(self, post_id: str, tx: Transaction) -> None:
+        if item := tx.find(outbox, id=post_id, state="pending"):
+            self._pass_on(tx, item)
+
+    def _pass_on(self, tx: Transaction, item: Row) -> None:
+        """To the next approver, whose platform may show it in another way."""
         post: Post = item.post
-        if post.approvers and (ask := tx.find(asks, interaction=post.interaction)):
+        if post.approvers and (ask := tx.find(asks, interaction=post.interaction, post=item.id)):
             asked = tx.get(interactions, id=ask.interaction).asked
             self._post(tx, asked, ask.group, place_of(tx, post.approvers[0]), post.approvers[1:])
 

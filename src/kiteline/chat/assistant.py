@@ -116,6 +116,8 @@ class Assistant:
             now = situation(tx, caller)
             if (item := tx.find(outbox, id=id, key=now.turn.key)) is None:
                 raise KitelineError(Code.NOT_FOUND, "You sent no such message.", "Send a new one.")
+            if item.place != now.origin.place:
+                now.require_member("write elsewhere")
             _check_edits(tx, item.place)
             return self._post(tx, now, item.place, Post(text, edits=id))
 

@@ -13,6 +13,7 @@ from msgspec import Meta
 from kiteline.channels.calls import Enrolment
 from kiteline.channels.interface import Incoming, Kind
 from kiteline.chat import lines
+from kiteline.chat.admissions import Admissions
 from kiteline.chat.lines import Lines, module_of
 from kiteline.chat.reception import Reception
 from kiteline.chat.shapes import LOCAL
@@ -82,8 +83,15 @@ def check_installed(name: str) -> None:
 
 class Channels:
     def __init__(
-        self, store: Store, secrets: Secrets, launcher: Launcher, lines: Lines, reception: Reception
+        self,
+        store: Store,
+        secrets: Secrets,
+        launcher: Launcher,
+        lines: Lines,
+        reception: Reception,
+        admissions: Admissions,
     ) -> None:
+        self._admissions = admissions
         self._store = store
         self._secrets = secrets
         self._launcher = launcher
@@ -269,6 +277,7 @@ class Channels:
         def forget(tx: Transaction) -> None:
             tx.delete(channels, name=name)
             self._secrets.forget(tx, f"channel/{name}/")
+            self._admissions.reconsider(tx)
             tx.after_commit(self._lines.recovery.fire)  # What waits for it can now fail.
 
         await self._store.write(forget)

@@ -1,6 +1,7 @@
 """Commands and answers from a chat. Each calls the operation that the shell would."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,10 +9,11 @@ from typing import Any, NamedTuple
 from kiteline.access import people
 from kiteline.channels.interface import Incoming
 from kiteline.chat import asking, cards, courier, directory, routing
+from kiteline.chat.courier import Courier
 from kiteline.chat.outbox import Outbox
 from kiteline.chat.routing import Scene
 from kiteline.chat.shapes import Place, Post
-from kiteline.chat.tables import asks, inbox, outbox, wirings
+from kiteline.chat.tables import asks, deliveries, inbox, outbox, wirings
 from kiteline.kernel.background import Background
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import Client, Kernel
@@ -26,7 +28,8 @@ from kiteline.tasks.review import Review
 from kiteline.tasks.tables import interactions
 from kiteline.tasks.watching import Watching
 
-_COMMAND = re.compile(r"[/!](status|stop|steer|new|diff|help|start)(?:\s+(.*))?", re.I | re.S)
+# "/new feature: dark mode" is a sentence, and is for the agent.
+_COMMAND = re.compile(r"[/!]((?:status|stop|new|diff|help)\Z|steer|start)(?:\s+(.*))?", re.I | re.S)
 _ANSWER = re.compile(
     r"`?[/!]?(yes|no|always|answer) +"
     rf"(int-[0-9a-f]+|[0-9a-f]{{{cards.CODE_LENGTH}}})\b`?\.?\s*(.*)",
@@ -43,11 +46,13 @@ class Answer(NamedTuple):
 
 
 class Commands:
-    def __init__(self, store: Store, kernel: Kernel, outbox: Outbox) -> None:
+    def __init__(self, store: Store, kernel: Kernel, courier: Courier, outbox: Outbox) -> None:
+        self._courier = courier
         self._store = store
         self._kernel = kernel
         self._outbox = outbox
         self._work = Background()
+        self.replay: Callable[[Transaction, Row, str | None], None] = lambda *_: None
 
     async def open(self) -> None:
         for entry in await self._store.read(lambda tx: tx.find_all(inbox, state="command")):
@@ -66,6 +71,7 @@ class Commands:
     async def _run(self, number: int) -> None:
         entry = await self._store.read(lambda tx: tx.get(inbox, id=number))
         message: Incoming = entry.message
+        post: Post | None
         content = None
         try:
             if found := _COMMAND.fullmatch(message.text.strip()):
@@ -76,6 +82,9 @@ class Commands:
             post = Post(inert(error.message), failed=True)
 
         def finish(tx: Transaction) -> None:
+            if post is None:
+                self.replay(tx, entry, None)
+                return
             tx.update(inbox, {"id": number}, state="routed")
             tx.after_commit(self._outbox.news.fire)
             if post.text or post.file:
@@ -92,7 +101,7 @@ class Commands:
         client, said = Client(self._kernel, Caller(person, Role.OPERATOR)), {}
         for group, key in keys.items():
             try:
-                said[group] = await self._carry_out(client, key, name, words)
+                said[group] = await self._carry_out(client, entry, key, name, words)
             except KitelineError as error:
                 idle = error.code in (Code.NOT_FOUND, Code.NOT_RUNNING)
                 said[group] = _WHEN_IDLE[name] if idle else inert(error.message)
@@ -103,7 +112,8 @@ class Commands:
             return Post(file="changes.md"), text.encode()
         return Post(text), None
 
-    async def _carry_out(self, client: Client, key: str, name: str, words: str) -> str:
+    async def _carry_out(self, client: Client, entry: Row, key: str, name: str, words: str) -> str:
+        person = directory.sender_of(entry.chat, entry.message)
         match name:
             case "status":
                 summary = await client.call(Watching.show, conversation_key=key)
@@ -115,9 +125,15 @@ class Commands:
                 where = f"turn {summary.turn} of {spanned(key, 200)}"
                 return f"{summary.agent} is {state}, at {where}.{more}"
             case "stop":
+                if await self._store.write(partial(self._take_back, entry, person, key)):
+                    with suppress(KitelineError):
+                        await client.call(Control.abort, conversation_key=key)
+                    return "Stopped, with your messages that were waiting."
                 aborted = await client.call(Control.abort, conversation_key=key)
                 return f"Aborted turn {aborted.turn}." if aborted.aborted else _WHEN_IDLE[name]
             case "steer":
+                if await self._store.read(partial(_is_above, person, key)):
+                    return "This turn has an admin's rights, so only an admin may steer it."
                 await client.call(Control.steer, conversation_key=key, text=words)
                 return "The agent has your correction."
             case "new":
@@ -126,27 +142,47 @@ class Commands:
         diff = await client.call(Review.diff, conversation_key=key)
         return fenced(inert(diff.patch), "diff") if diff.patch else _WHEN_IDLE[name]
 
-    async def _answer(self, entry: Row) -> Post:
-        person = directory.sender_of(entry.chat, entry.message)
+    def _take_back(self, entry: Row, person: str, key: str, tx: Transaction) -> bool:
+        earlier = [
+            row
+            for row in tx.find_all(deliveries, state="waiting", key=key)
+            if row.origin.message and row.origin.sender == person and int(row.root) < entry.id
+        ]
+        self._courier.withdraw(tx, earlier)
+        return bool(earlier)
 
-        def look(tx: Transaction) -> tuple[Answer, Interaction] | str:
+    async def _answer(self, entry: Row) -> Post | None:
+        """None if it named no request, and another answer came first. It is then a message."""
+        person = directory.sender_of(entry.chat, entry.message)
+        is_coded = _ANSWER.fullmatch(entry.message.text.strip())
+        too_late = Post("That request is no longer open.", failed=True) if is_coded else None
+
+        def look(tx: Transaction) -> tuple[Answer, Interaction] | Post | None:
             answer = _answer_in(tx, entry.chat, entry.message)
             if not (answer and answer.ask):
-                return "That request is no longer open."
+                return too_late
             asked = tx.get(interactions, id=answer.ask.interaction).asked
             if not asking.may_answer(tx, person, answer.ask, asked):
-                return f"Only an admin may answer that, and {spanned(person)} is none."
+                refusal = f"Only an admin may answer that, and {spanned(person)} is none."
+                return Post(refusal, failed=True)
             return answer, asked
 
         found = await self._store.read(look)
-        if isinstance(found, str):
-            return Post(found, failed=True)
+        if not isinstance(found, tuple):
+            return found
         answer, asked = found
         if answer.word == "bare":  # It might have been meant for a request that has since gone.
             code = cards.code_of(asked.id)
             return Post(f"To be sure of which request you mean, reply `yes {code}` or `no {code}`.")
         client = Client(self._kernel, Caller(person, Role.ADMIN))  # for this one call
-        await client.call(Interactions.respond, interaction_id=asked.id, **_response(answer, asked))
+        try:
+            await client.call(
+                Interactions.respond, interaction_id=asked.id, **_response(answer, asked)
+            )
+        except KitelineError as error:
+            if error.code is Code.NOT_FOUND:
+                return too_late
+            raise
         return Post()
 
 
@@ -172,6 +208,14 @@ def _conversations(entry: Row, person: str, tx: Transaction) -> dict[str, str]:
     return keys
 
 
+def _is_above(person: str, key: str, tx: Transaction) -> bool:
+    ranks = people.ranks_of(tx, person)
+    return any(
+        row.origin.standing == "admin" != people.standing(ranks, row.group)
+        for row in tx.find_all(deliveries, state="running", key=key)
+    )
+
+
 def _answer_in(tx: Transaction, chat: str, message: Incoming) -> Answer | None:
     text = message.text.strip()
     open_asks = tx.find_all(asks)
@@ -179,11 +223,12 @@ def _answer_in(tx: Transaction, chat: str, message: Incoming) -> Answer | None:
         meant = [a for a in open_asks if a.interaction.endswith(found[2].lower())]
         if meant or found[2].startswith("int-") or not found[3]:  # Else it is "no faced …".
             return Answer(meant[0] if len(meant) == 1 else None, found[1].lower(), found[3])
+    places = [Place(chat, message.thread)] * bool(message.thread)
+    places += [Place(chat)] * routing.is_addressed(message)
     here = [
         ask
-        for ask in (open_asks if routing.is_addressed(message) or message.thread else ())
-        if (item := tx.find(outbox, id=ask.post, state="sent"))
-        and item.place in (Place(chat, message.thread), Place(chat))
+        for ask in open_asks
+        if (item := tx.find(outbox, id=ask.post, state="sent")) and item.place in places
     ]
     if len(here) != 1:
         return None

@@ -43,6 +43,10 @@ _OF_ROOT = sa.select(sa.func.count()).where(deliveries.c.root == sa.bindparam("r
 _BUSY = sa.select(queue.c.id).where(queue.c.key == sa.bindparam("of")).limit(1)
 
 
+class _Withdrawn(Exception):
+    """While its turn was being planned."""
+
+
 def running(tx: Transaction, turn: Row) -> Row | None:
     """The last of the deliveries that a turn answers."""
     last = tx.execute(_NEWEST.limit(1), {"state": "running", "of": turn.key}).first()
@@ -96,6 +100,17 @@ class Courier:
         for old in tx.execute(_NEWEST.offset(_MAX_CONTEXT), {"state": "context", "of": key}).all():
             tx.delete(deliveries, id=old.id)
 
+    def withdraw(self, tx: Transaction, waiting: Sequence[Row]) -> None:
+        for delivery in waiting:
+            tx.update(deliveries, {"id": delivery.id}, state="done")
+            if (
+                (place := delivery.origin.place)
+                and place.channel == LOCAL
+                and delivery.origin.message
+            ):
+                post = Post("This was stopped before it began.", failed=True)
+                self._outbox.post(tx, place, post, root=delivery.root)
+
     async def rehearse(self, job: Job, env: dict[str, str]) -> None:
         """Raises if no turn could be had on these terms."""
         await self._submit("hub:rehearsal", "hub:rehearsal", job, Commission(None), env)
@@ -104,6 +119,8 @@ class Courier:
         while batch := await self._store.read(partial(_next_batch, key)):
             try:
                 await self._start(batch)
+            except _Withdrawn:
+                pass
             except KitelineError as error:
                 await self._store.write(partial(self._give_up, batch, str(error)))
 
@@ -117,13 +134,15 @@ class Courier:
         if known and known.owner != owner:
             message = f"The conversation {last.key!r} is {known.owner}'s."
             raise KitelineError(Code.CONFLICT, message, "Wire this chat to another group.")
-        job: Job = last.job or group.job  # type: ignore[union-attr]
+        if not (job := last.job or (group and group.job)):
+            return  # Its group has just gone, and it with it.
         has_tools = bool(group) and not origin.is_script
         fetched = [await attachments.fetch(self._lines, delivery) for delivery in batch]
         commission = Commission(
             partial(self._word, batch, fetched, group if has_tools else None),
             for_owner=origin.standing == "admin" or job.share_credentials,
             needs_sandbox=origin.standing != "admin",
+            for_stranger=origin.standing == "stranger",
             has_chat_tools=has_tools,
             inbox=attachments.folder_of(last.key) if has_tools else None,
             image=job.image,
@@ -170,6 +189,8 @@ class Courier:
         """The turn's text. This takes the deliveries that it answers."""
         key, is_command = batch[0].key, setup.dialect.runs_its_prompt
         batch = batch[:1] if is_command else batch
+        if len(_still_waiting(tx, batch)) < len(batch):
+            raise _Withdrawn
         for delivery in batch:
             tx.update(deliveries, {"id": delivery.id}, state="running", turn=number)
         for hear in self.on_start:
@@ -197,6 +218,8 @@ class Courier:
             tx.after_commit(partial(self._lanes.wake, turn.key))
 
     def _give_up(self, batch: Sequence[Row], cause: str, tx: Transaction) -> None:
+        if not (batch := _still_waiting(tx, batch)):
+            return
         for delivery in batch:
             tx.update(deliveries, {"id": delivery.id}, state="done")
         text = cards.failure(cause, in_full=batch[-1].origin.standing != "stranger")
@@ -222,6 +245,10 @@ class Courier:
             what = item.post.file or item.post.text[:200]
             line = Line(f"Your message was never delivered ({reason}): {what}", "Kiteline")
             self.mention(tx, item.key, item.group, Origin(item.id, "member"), line)
+
+
+def _still_waiting(tx: Transaction, batch: Sequence[Row]) -> list[Row]:
+    return [row for row in batch if tx.find(deliveries, id=row.id, state="waiting")]
 
 
 def _next_batch(key: str, tx: Transaction) -> list[Row]:

@@ -1,24 +1,28 @@
 """Agent groups: the operations on them, and on their destinations."""
 
 import os
+import shutil
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from kiteline.access import people
+from kiteline.access import pairing, people
 from kiteline.agents import housing
 from kiteline.agents.catalog import Environment
-from kiteline.chat import directory
+from kiteline.chat import attachments, directory
+from kiteline.chat.admissions import Admissions
 from kiteline.chat.courier import Courier
 from kiteline.chat.shapes import Job
-from kiteline.chat.tables import groups, wirings
+from kiteline.chat.tables import deliveries, groups, wirings
 from kiteline.kernel.errors import Code, KitelineError
-from kiteline.kernel.operations import operation
+from kiteline.kernel.operations import Client, Kernel, operation
 from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape
 from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import parameters as p
+from kiteline.tasks.control import Control
+from kiteline.tasks.tables import conversations
 
 GroupName = Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9_-]{0,31}\Z")]
 Label = Annotated[str, Meta(pattern=r"\A[\w-]{1,40}\Z")]
@@ -51,7 +55,11 @@ def job_from(base: Job, env: dict[str, str] | None, **given: Any) -> Job:
 
 
 class Groups:
-    def __init__(self, store: Store, courier: Courier) -> None:
+    def __init__(
+        self, store: Store, kernel: Kernel, courier: Courier, admissions: Admissions
+    ) -> None:
+        self._kernel = kernel
+        self._admissions = admissions
         self._store = store
         self._courier = courier
 
@@ -116,18 +124,29 @@ class Groups:
 
     @operation("groups.remove", Role.ADMIN)
     async def remove(self, caller: Caller, *, name: GroupName) -> Group:
-        """Delete a group with its wirings, members, memory and schedules. Its folder stays."""
+        """Delete a group with its sessions, wirings, members and schedules. Its folder stays."""
 
-        def change(tx: Transaction) -> Group:
+        def cut_off(tx: Transaction) -> tuple[Group, list[str]]:
             gone = _shown(tx, _known(tx, name))
+            tx.delete(wirings, group=name)
+            self._courier.withdraw(tx, tx.find_all(deliveries, state="waiting", group=name))
+            return gone, [row.key for row in tx.find_all(conversations, owner=f"group:{name}")]
+
+        def delete(tx: Transaction) -> None:
             tx.delete(people.ranks, group=name)
+            tx.delete(pairing.codes, name=f"chat:{name}")
             tx.delete(groups, name=name)
+            self._admissions.reconsider(tx)
             for other in tx.find_all(groups):
                 kept = {label: to for label, to in other.destinations.items() if to != name}
                 tx.update(groups, {"name": other.name}, destinations=kept)
-            return gone
 
-        return await self._store.write(change)
+        gone, keys = await self._store.write(cut_off)
+        for key in keys:
+            await Client(self._kernel, caller).call(Control.close, conversation_key=key)
+            shutil.rmtree(attachments.folder_of(key))
+        await self._store.write(delete)
+        return gone
 
     @operation("groups.connect", Role.ADMIN)
     async def connect(

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from kiteline.access import people
 from kiteline.agents import housing
 from kiteline.agents.catalog import Environment
-from kiteline.channels.interface import Attachment, Incoming
+from kiteline.channels.interface import MAX_TEXT, Attachment, Incoming
 from kiteline.chat import directory, lines
 from kiteline.chat.outbox import Outbox
-from kiteline.chat.reception import MAX_TEXT, Reception
+from kiteline.chat.reception import Reception
 from kiteline.chat.shapes import LOCAL
 from kiteline.chat.tables import asks, deliveries, groups, inbox, outbox, wirings
 from kiteline.chat.wiring import Id, OfGroup

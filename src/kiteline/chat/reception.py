@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from kiteline.access import pairing, people
 from kiteline.access.audit import Audit
 from kiteline.access.people import EVERY_GROUP, Rank
-from kiteline.channels.interface import Incoming
+from kiteline.channels.interface import MAX_TEXT, Incoming
 from kiteline.chat import courier, directory, routing
 from kiteline.chat.admissions import Admissions
 from kiteline.chat.commands import Commands
@@ -16,14 +16,12 @@ from kiteline.chat.courier import Courier
 from kiteline.chat.outbox import Outbox
 from kiteline.chat.routing import Scene
 from kiteline.chat.shapes import LOCAL, Decision, Line, Origin, Place, Post, Wiring
-from kiteline.chat.tables import admissions, engagements, groups, inbox, wirings
+from kiteline.chat.tables import admissions, chats, engagements, inbox, wirings
 from kiteline.kernel.events import Journal
 from kiteline.kernel.quoting import spanned
 from kiteline.kernel.roles import Role
 from kiteline.kernel.shapes import now
 from kiteline.store.database import Row, Transaction
-
-MAX_TEXT = 200_000
 
 # Alone, or as the last line after a mail's subject.
 _CODE = re.compile(r"(?:.{0,200}\n+)?([/!]?(?:pair|start) +)?(\d{3} ?\d{3})", re.IGNORECASE)
@@ -60,19 +58,17 @@ class Reception:
         self._courier = courier
         self._admissions = admissions
         self._commands = commands
-        admissions.replay = self._replay
+        admissions.replay = commands.replay = self._replay
 
     def take(self, tx: Transaction, channel: str, message: Incoming) -> int:
         """Returns its number in the inbox, also if it has come before."""
         chat_id = f"{channel}:{message.chat}"
         if known := tx.find(inbox, chat=chat_id, message_id=message.id):
             return int(known.id)
-        chat = directory.meet_chat(tx, chat_id, message.chat_name[:200], is_group=message.is_group)
+        chat = directory.meet_chat(tx, chat_id, message.chat_name, is_group=message.is_group)
         if message.verified and channel != LOCAL:
             direct = None if message.is_group else chat_id
-            people.meet(
-                tx, directory.sender_of(chat_id, message), message.sender_name[:200], direct
-            )
+            people.meet(tx, directory.sender_of(chat_id, message), message.sender_name, direct)
         number = tx.add(inbox, chat=chat_id, message_id=message.id, time=now(), state="routed")
         if self._pairs(tx, chat, message):
             decisions = [Decision("command", reason="It is a pairing code.")]
@@ -134,7 +130,7 @@ class Reception:
 
     def _replay(self, tx: Transaction, entry: Row, group: str | None) -> None:
         """For the group that held it back, as the others have had it."""
-        chat = directory.chat_named(tx, entry.chat)
+        chat = tx.get(chats, id=entry.chat)
         fresh = routing.route(entry.message, scene_of(tx, chat, entry.message))
         decisions = [earlier for earlier in entry.decisions if earlier.group != group]
         decisions += [
@@ -167,15 +163,14 @@ class Reception:
             return False
         person, group = directory.sender_of(chat.id, message), code.name.partition(":")[2]
         rank: Rank = code.role or ("member" if people.owners(tx) else "owner")
-        if not tx.find(groups, name=group):
-            group = directory.DEFAULT_GROUP
         directory.wire(tx, chat.id, group)
         held = people.standing(people.ranks_of(tx, person), group)
         if rank == "owner" or held == "stranger" or (rank, held) == ("admin", "member"):
             people.appoint(tx, person, rank, EVERY_GROUP if rank == "owner" else group, now())
-        people.meet(tx, person, message.sender_name[:200], None if message.is_group else chat.id)
+        people.meet(tx, person, message.sender_name, None if message.is_group else chat.id)
         how = "Mention me" if message.is_group else "Write"
-        text = f"Paired: {spanned(person)} can talk to **{group}** here. {how}, or send `/help`."
+        text = f"Paired as {rank}: {spanned(person)} can talk to **{group}** here."
+        text += f" {how}, or send `/help`."
         self._outbox.post(tx, Place(chat.id, message.thread), Post(text, answers=message.id))
         facts = {"person": person, "chat": chat.id, "group": group, "rank": rank}
         self._journal.announce(tx, "chat.paired", facts, Role.ADMIN)

@@ -11,7 +11,7 @@ from kiteline.access.people import Rank
 from kiteline.channels.interface import Incoming
 from kiteline.chat.shapes import Decision, Policy, Wiring
 
-_MATCHED = 4000  # characters; a pattern may take long over more
+_MATCHED, _MATCHING_SECONDS = 4000, 0.05  # Some patterns take for ever, on anyone's text.
 _UNPROVEN = "The platform does not vouch for its sender."
 
 
@@ -77,7 +77,12 @@ def _decide(message: Incoming, scene: Scene, wiring: Wiring) -> Decision:
     wants_a_thread = wiring.session_mode == "per-thread" or wiring.engage_mode == "mention-sticky"
     thread = message.thread or (message.opens if wants_a_thread and message.is_group else None)
 
-    if not _engages(message, scene, wiring):
+    try:
+        engages = _engages(message, scene, wiring)
+    except TimeoutError:
+        remedy = f"Give a simpler one: kiteline chat wire {chat} {group} --pattern …"
+        return Decision("drop", group, "The pattern took too long over it.", remedy)
+    if not engages:
         if is_known and wiring.ignored == "accumulate":
             key = conversation_key(wiring, scene.chat, message.thread)
             return Decision("context", group, conversation_key=key)
@@ -100,6 +105,10 @@ def _decide(message: Incoming, scene: Scene, wiring: Wiring) -> Decision:
 
 def _engages(message: Incoming, scene: Scene, wiring: Wiring) -> bool:
     if wiring.engage_mode == "pattern":
-        return bool(re.search(wiring.pattern, message.text[:_MATCHED]))
+        import regex
+
+        return bool(
+            regex.search(wiring.pattern, message.text[:_MATCHED], timeout=_MATCHING_SECONDS)
+        )
     sticks = wiring.engage_mode == "mention-sticky" and wiring.group in scene.engaged
     return is_addressed(message) or sticks

@@ -98,6 +98,7 @@ deliveries = sa.Table(
     sa.Column("origin", Json(Origin), nullable=False),
     sa.Column("line", Json(Line), nullable=False),
     sa.Index("deliveries_by_state", "state", "key", "id"),
+    sqlite_autoincrement=True,  # Its files are named by its id.
 )
 
 # What each conversation's agent was last told of its group.

@@ -87,7 +87,7 @@ class Switchboard:
         """Connect a chat to an agent group, or change what is given of that wiring."""
         try:
             re.compile(pattern or "")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             message = f"The pattern is no regular expression: {error}."
             raise KitelineError(Code.BAD_PARAMS, message, "Put \\ before its signs.") from None
         stated = {

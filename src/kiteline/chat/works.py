@@ -42,16 +42,16 @@ class ChatWorks:
         lines = Lines(kernel)
         self.outbox = outbox = Outbox(store, journal, lines)
         self.courier = courier = Courier(store, submission, recorder, outbox, lines)
-        self._commands = Commands(store, kernel, outbox)
+        self._commands = Commands(store, kernel, courier, outbox)
         self._presence = Presence(store, courier, outbox, lines)
-        admissions = Admissions(interactions, Asking(interactions, outbox))
+        admissions = Admissions(interactions, Asking(store, interactions, outbox))
         reception = Reception(journal, audit, outbox, courier, admissions, self._commands)
-        channels = Channels(store, secrets, launcher, lines, reception)
+        channels = Channels(store, secrets, launcher, lines, reception, admissions)
         self.checkup = Checkup(store, channels, courier)
         self.operations = (
             channels,
             Assistant(store, interactions, courier, outbox),
-            Groups(store, courier),
+            Groups(store, kernel, courier, admissions),
             Inquiries(store, reception, outbox, journal.redactor),
             Local(store, secrets, reception, outbox),
             Switchboard(store, admissions),

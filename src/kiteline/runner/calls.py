@@ -91,6 +91,8 @@ class Call:
         if self._name is None and not (self._raw_input or self.paths):
             return "unknown"
         name = self._name or "unknown"
+        if self._is_marked_mcp:
+            return f"mcp__{self._raw_input.get('server')}__{self._raw_input.get('tool')}"
         if name.startswith("mcp__"):
             return name
         known = _TOOL_OF_KIND.get(self._kind or "") or _TOOL_OF_NAME.get(name)

@@ -102,6 +102,8 @@ class Transcript:
         return any(map(call.is_to, self._servers))
 
     def _is_recorded_by_hub(self, call: Call) -> bool:
+        if call.id.startswith(f"mcp_startup.{CHAT_SERVER}."):
+            return True  # Codex complains, as of a failed call, that it knows this server already.
         return self.goes_through_hub(call) and not call.is_to(CHAT_SERVER)
 
     def allowed(self, call: Call) -> None:

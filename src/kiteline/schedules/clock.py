@@ -22,6 +22,7 @@ from kiteline.chat.shapes import LOCAL, Job, Line, Origin, Post
 from kiteline.chat.tables import groups
 from kiteline.kernel.background import Lanes
 from kiteline.kernel.events import Journal
+from kiteline.kernel.quoting import inert
 from kiteline.kernel.roles import Role
 from kiteline.kernel.shapes import Shape, now
 from kiteline.schedules.tables import Outcome, runs, schedules
@@ -76,8 +77,10 @@ class Clock:
     def start_run(self, tx: Transaction, schedule: Row, due: int) -> int:
         if tx.find(runs, schedule=schedule.id, outcome="running"):
             return self._note(tx, schedule, due, "skipped", "The last run had not ended.")
+        if (standing := _standing_now(tx, schedule)) == "stranger":
+            return self._suspend(tx, schedule, due)
         run = self._note(tx, schedule, due, "running", "")
-        origin = replace(schedule.origin, root=f"run-{run}", run=run)
+        origin = replace(schedule.origin, root=f"run-{run}", run=run, standing=standing)
         if schedule.script is None:
             self._wake_agent(tx, schedule, origin, "")
             return run
@@ -111,6 +114,15 @@ class Clock:
             else:
                 self.start_run(tx, schedule, schedule.due)
         return tx.execute(_NEXT).scalar()
+
+    def _suspend(self, tx: Transaction, schedule: Row, due: int) -> int:
+        cause = f"It is paused, as {schedule.origin.sender} is no member any more."
+        tx.update(schedules, {"id": schedule.id}, state="paused", due=None)
+        facts = {"id": schedule.id, "cause": cause}
+        self._journal.announce(tx, "schedule.failed", facts, Role.OPERATOR)
+        text = f"Schedule `{schedule.id}`: {inert(cause)}"
+        self._outbox.tell(tx, people.owners(tx), Post(text, failed=True))
+        return self._note(tx, schedule, due, "failed", cause)
 
     def _note(self, tx: Transaction, schedule: Row, due: int, outcome: Outcome, detail: str) -> int:
         times = {
@@ -157,6 +169,23 @@ class Clock:
             self._outbox.post(tx, place, post)
         if place is None or place.channel == LOCAL:
             self._outbox.tell(tx, people.owners(tx), post)
+
+
+def prune(tx: Transaction, before: int) -> None:
+    has_run_lately = sa.exists().where(
+        runs.c.schedule == schedules.c.id, runs.c.started_at >= before
+    )
+    tx.execute(schedules.delete().where(schedules.c.state == "done", ~has_run_lately))
+
+
+def _standing_now(tx: Transaction, schedule: Row) -> people.Standing:
+    """No higher than when it was made, and lower if its maker has lost a rank since."""
+    origin: Origin = schedule.origin
+    ranks = people.ranks_of(tx, origin.sender)
+    held = people.standing(ranks, schedule.group or people.EVERY_GROUP)
+    if held == "stranger" and ranks and origin.place is None:
+        return "member"  # It came by way of another group.
+    return origin.standing if held == "admin" else held
 
 
 def _judged(ending: Report | str, is_script: bool) -> tuple[Outcome, str]:

@@ -13,6 +13,7 @@ from kiteline.chat import assistant, directory, groups
 from kiteline.chat.assistant import Text
 from kiteline.chat.courier import Courier
 from kiteline.chat.shapes import Job, Origin, Place
+from kiteline.chat.tables import deliveries
 from kiteline.chat.wiring import Id, OfGroup
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
@@ -140,7 +141,7 @@ class Schedules:
             tx.insert(
                 schedules, id=id, state="paused", job=job, created_at=now(), **belonging, **facts
             )
-            return self._activate(tx, id, when)
+            return self._activate(tx, caller, id, when)
 
         return await self._store.write(keep)
 
@@ -200,7 +201,7 @@ class Schedules:
                 **changed,
             )
             if when != row.timing and row.state != "paused":
-                return self._activate(tx, id, when)
+                return self._activate(tx, caller, id, when)
             return _shown(tx, tx.get(schedules, id=id))
 
         return await self._store.write(change)
@@ -220,7 +221,7 @@ class Schedules:
     async def resume(self, caller: Caller, *, id: str) -> Schedule:
         """Let a paused task run again, from its next time on."""
         return await self._store.write(
-            lambda tx: self._activate(tx, id, _find(tx, caller, id).timing)
+            lambda tx: self._activate(tx, caller, id, _find(tx, caller, id).timing)
         )
 
     @operation("schedules.cancel", Role.ADMIN, for_agents=True)
@@ -229,6 +230,9 @@ class Schedules:
 
         def change(tx: Transaction) -> Schedule:
             gone = _shown(tx, _find(tx, caller, id))
+            unfinished = [f"run-{r.id}" for r in tx.find_all(runs, schedule=id, outcome="running")]
+            for root in unfinished:
+                self._courier.withdraw(tx, tx.find_all(deliveries, root=root, state="waiting"))
             tx.delete(schedules, id=id)
             return replace(gone, state="done", due=None, next=None)
 
@@ -244,11 +248,13 @@ class Schedules:
 
         return await self._store.write(change)
 
-    def _activate(self, tx: Transaction, id: str, when: Timing) -> Schedule:
+    def _activate(self, tx: Transaction, caller: Caller, id: str, when: Timing) -> Schedule:
         if (due := when.after(now())) is None:
             raise KitelineError(
                 Code.CONFLICT, "Its time has passed.", "Give it another with `update`."
             )
+        if caller.role is Role.AGENT and not assistant.situation(tx, caller).origin.message:
+            due = max(due, now() + _AGENTS_SHORTEST_MS)  # Else a task could start itself in a loop.
         tx.update(schedules, {"id": id}, state="active", due=due)
         tx.after_commit(self._clock.wind)
         return _shown(tx, tx.get(schedules, id=id))

@@ -42,6 +42,10 @@ def open_in(tx: Transaction, key: str) -> list[Interaction]:
     return [row.asked for row in rows]
 
 
+def allowed_always(tx: Transaction, turn: Row) -> list[grants.Grant]:
+    return [] if turn.permissions.for_stranger else tx.get(sessions, id=turn.session).always
+
+
 class Interactions:
     def __init__(self, store: Store, config: ConfigFile, recorder: Recorder, post: Post) -> None:
         self._store = store
@@ -214,7 +218,7 @@ class Interactions:
             hear(tx, about, shown)
 
     def _judge(self, tx: Transaction, turn: Row, asked: Interaction) -> Resolved | None:
-        always = tx.get(sessions, id=turn.session).always
+        always = allowed_always(tx, turn)
         return policy.judge(asked, turn.permissions, always, turn.setup.plan.workspace)
 
     def _answer(self, tx: Transaction, turn: Row, asked: Interaction, resolved: Resolved) -> None:

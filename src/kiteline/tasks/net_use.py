@@ -22,9 +22,9 @@ from kiteline.store.database import Row, Store, Transaction
 from kiteline.tasks import grants
 from kiteline.tasks.dispatch import runner_of
 from kiteline.tasks.grants import Grant
-from kiteline.tasks.interactions import Interactions
+from kiteline.tasks.interactions import Interactions, allowed_always
 from kiteline.tasks.records import Recorder
-from kiteline.tasks.tables import queue, runners, sessions
+from kiteline.tasks.tables import queue, runners
 
 MAX_HOSTS = 1000
 MAX_WAITING = 20
@@ -149,4 +149,4 @@ def _standing(tx: Transaction, agent: Caller) -> tuple[Row, Row | None, list[Gra
     if (runner := tx.find(runners, id=runner_of(agent))) is None:
         raise Refused("no turn is running")
     turn = tx.find(queue, runner=runner.id)
-    return runner, turn, tx.get(sessions, id=turn.session).always if turn else []
+    return runner, turn, allowed_always(tx, turn) if turn else []

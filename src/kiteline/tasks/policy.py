@@ -21,6 +21,7 @@ class Permissions(Shape, frozen=True):
     answers: Answers = {}
     unattended: bool = False  # Nobody will answer, so what is not granted is denied at once.
     sealed_servers: str | None = None  # the MCP servers that it is lent, credentials and all
+    for_stranger: bool = False  # What was allowed for always does not count.
 
 
 def judge(

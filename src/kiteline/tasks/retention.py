@@ -29,16 +29,17 @@ _OLDEST_NEEDED = sa.select(sa.func.min(turns.c.submit_seq)).join_from(
 
 
 async def prune_daily(
-    store: Store, config: ConfigFile, also: Callable[[Transaction, int], None]
+    store: Store, config: ConfigFile, *also: Callable[[Transaction, int], None]
 ) -> None:
-    """`also` prunes what else is older than a time."""
+    """Each of `also` prunes what else is older than a time."""
 
     def prune(tx: Transaction) -> bool:
         # A broken file must not bring in the default, which may be shorter than the user's choice.
         before = now() - int(config.load().event_retention_days * _DAY * 1000)
         if events.prune(tx, before=before, keep_after=tx.execute(_OLDEST_NEEDED).scalar()):
             return True
-        also(tx, before)
+        for other in also:
+            other(tx, before)
         return False
 
     while True:

@@ -59,6 +59,7 @@ class Commission:
     word: Callable[[Transaction, int, Setup], str] | None
     for_owner: bool = True
     needs_sandbox: bool = False
+    for_stranger: bool = False
     has_chat_tools: bool = False
     inbox: str | None = None
     image: str | None = None
@@ -138,7 +139,9 @@ class Submission:
         flags = Terms(scope or [], checks or [], retries, hold)
         agreed = terms.agree(flags, allow or [], brief, level, workspace)
         loan = await self._tool_use.lend(caller, mcp or [], agreed.allow, env)
-        permissions = Permissions(loan.allow, deny_all, answers or {}, unattended, loan.sealed)
+        permissions = Permissions(
+            loan.allow, deny_all, answers or {}, unattended, loan.sealed, extras.for_stranger
+        )
         grants.check_enforceable(permissions.allow, entry.name, entry.enforces, loan.names)
         grants.check_hosts(caller, permissions.allow)
         sandbox = sandbox or config.sandbox
@@ -148,7 +151,7 @@ class Submission:
             raise KitelineError(Code.FORBIDDEN, message, "Take that out of config.toml.")
         if not isolated:
             caller.require(Role.ADMIN, "Running with no sandbox")
-        if known and known.agent == entry.name and not new:
+        if known and known.agent == entry.name and not (new or commission):
             model = model or known.model
         request = Request(
             entry=entry,

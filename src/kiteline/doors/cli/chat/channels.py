@@ -1,9 +1,11 @@
 """`kiteline channels`."""
 
 import asyncio
+from typing import get_args
 
 import click
 
+from kiteline.access.people import Rank
 from kiteline.channels.interface import Kind
 from kiteline.chat import channels
 from kiteline.chat.channels import Channel, Channels, Listing
@@ -35,6 +37,12 @@ def commands() -> click.Group:
         ),
         click.Option(["--token-stdin"], is_flag=True, help="Read its secret settings, one a line."),
         click.Option(["--group"], default="main", help="The agent group to pair with."),
+        click.Option(
+            ["--rank"],
+            type=click.Choice(get_args(Rank)),
+            default="owner",
+            help="What the person who sends the code becomes.",
+        ),
     ]
     return group(
         "channels",
@@ -75,7 +83,7 @@ async def _add(invocation: Invocation, arguments: Arguments) -> ExitStatus:
     settings = await _settings(invocation, arguments, lacking)
     added = await invocation.call(Channels.add, settings=settings, **which)
     since = (await invocation.call(Feed.read, events=[])).cursor
-    code = await invocation.call(Switchboard.pair, group=arguments["group"])
+    code = await invocation.call(Switchboard.pair, group=arguments["group"], rank=arguments["rank"])
     terminal.err(text.lines([f"{added.name} is signed in as {added.bot}. Your pairing code:"]))
     result = {"name": added.name, "bot": added.bot, "code": code.code, "expiresAt": code.expires_at}
     show(invocation, lambda _: chats.code(code), result)

@@ -88,7 +88,8 @@ async def _send(invocation: Invocation, arguments: Arguments) -> ExitStatus:
         async with asyncio.timeout(timeout):
             return await _follow(invocation, sent.message)
     except TimeoutError:
-        terminal.err("Out of time. The reply will be in `kiteline chat log`.\n")
+        chat = f"local:{params.get('group', 'main')}"
+        terminal.err(f"Out of time. The reply will be in `kiteline chat log {chat}`.\n")
         return ExitStatus.OUT_OF_TIME
 
 

@@ -117,6 +117,7 @@ def upgrade() -> None:
         sa.Column("line", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["group"], ["agent_groups.name"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
     )
     op.create_index("deliveries_by_state", "deliveries", ["state", "key", "id"])
     op.create_index("ix_deliveries_root", "deliveries", ["root"])
