@@ -293,8 +293,9 @@ def test_only_what_is_meant_as_an_answer_or_a_command_is_taken_for_one(bot, kite
         bot.platform.say(group, text, mention=True)
     kiteline("modules", "start", "channel-telegram")
 
-    assert "the green one" in bot.next(group).text
-    assert "/new feature: dark mode" in bot.next(group).text
+    replies = [bot.next(group).text for _ in range(3)]
+    assert json.loads(replies[1]) == {"answer": "the green one"}
+    assert "/new feature: dark mode" in replies[2]
 
 
 def test_stop_takes_back_what_waits(bot, kiteline):
