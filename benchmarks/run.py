@@ -9,6 +9,7 @@ import tempfile
 import chats
 import downloads
 import mcp_calls
+import model_calls
 import rpc_calls
 import turns
 from rig import Rig
@@ -21,6 +22,7 @@ if __name__ == "__main__":
         *chats.SECTIONS,
         *mcp_calls.SECTIONS,
         *rpc_calls.SECTIONS,
+        *model_calls.SECTIONS,
     ):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as scratch:

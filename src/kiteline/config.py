@@ -16,6 +16,12 @@ Engine = Literal["podman", "docker"]
 SandboxKind = Literal["bubblewrap", "podman", "docker", "none"]
 ProviderName = Literal["anthropic", "openai", "gemini", "deepseek", "moonshot"]
 GrantKind = Literal["write", "edit", "bash", "fetch", "tools"]
+PlanName = Literal["free", "pro", "max", "ultra"]
+PackageKind = Literal["chatbot", "codex", "claudeCode", "gemini", "openclaw", "general"]
+Url = Annotated[str, Meta(pattern=r"\Ahttps?://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?(/\S*)?\Z")]
+Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
+Credits = Annotated[int, Meta(ge=0, le=1_000_000_000)]
+Price = Annotated[float, Meta(ge=0, le=1e9)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 AbsolutePath = Annotated[str, Meta(pattern="^(/|~/|~$)")]
 
@@ -65,6 +71,73 @@ class Remote(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("Tokens need TLS: give a certificate, or set behind_proxy = true")
 
 
+class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Prices are credits for a million tokens."""
+
+    provider: ProviderName
+    input: Price
+    output: Price
+    cached_read: Price | None = None
+    cached_write: Price | None = None
+    max_output: Count = 8192  # for a call that names no limit
+    context: Count = 200_000
+    packages: list[PackageKind] | None = None
+    url: Url | None = None
+
+
+class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    limit: Credits
+    hourly: Credits
+
+
+class Plans(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    free: Plan = Plan(0, 0)
+    pro: Plan = Plan(10_000, 50)
+    max: Plan = Plan(30_000, 150)
+    ultra: Plan = Plan(100_000, 500)
+
+
+class Aliyun(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    sign_name: str
+    template: str
+    templates: dict[Literal["LOGIN", "REGISTER", "RESET_PWD"], str] = {}
+    url: Url = "https://dysmsapi.aliyuncs.com"
+
+
+class Webhook(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    url: Url
+
+
+class ModelGateway(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An address at which clients are told to find the models."""
+
+    id: Count
+    name: str
+    api_url: Url
+    model_base_url: Url
+
+
+class Accounts(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    enabled: bool = False
+    sign_up: Literal["open", "invited", "closed"] = "open"
+    code_minutes: Annotated[float, Meta(gt=0, le=30)] = 30
+    token_days: Annotated[float, Meta(gt=0, le=3650)] = 30
+    sms_a_day_to_a_phone: Count = 10
+    sms_an_hour_for_an_address: Count = 60
+    sms_a_day: Count = 1000
+    plans: Plans = Plans()
+    aliyun: Aliyun | None = None
+    webhook: Webhook | None = None
+    gateways: dict[str, ModelGateway] = {}
+    default_gateway: str = "kiteline"
+
+    def __post_init__(self) -> None:
+        if self.aliyun and self.webhook:
+            raise ValueError("Codes have one sender: keep aliyun or webhook")
+        if self.default_gateway not in ("kiteline", *self.gateways):
+            raise ValueError("default_gateway is none of the gateways")
+
+
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     default_agent: str | None = None
     sandbox: SandboxKind = "docker" if sys.platform == "darwin" else "bubblewrap"
@@ -83,6 +156,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     containers: Containers = Containers()
     limits: Limits = Limits()
     remote: Remote | None = None
+    models: dict[str, Model] = {}
+    accounts: Accounts = Accounts()
 
     def __post_init__(self) -> None:
         _rules(self.hosts)
@@ -151,10 +226,21 @@ def _remedy(error: Exception) -> str:
             "$.agents": AgentConfig,
             "$.containers": Containers,
             "$.limits": Limits,
+            "$.remote": Remote,
+            "$.models": Model,
+            "$.accounts.plans.": Plan,
+            "$.accounts.plans": Plans,
+            "$.accounts.aliyun": Aliyun,
+            "$.accounts.webhook": Webhook,
+            "$.accounts.gateways": ModelGateway,
+            "$.accounts": Accounts,
+            "": Config,
         }
-        sections |= {"$.remote": Remote, "": Config}
         section = next(kind for place, kind in sections.items() if place in str(error))
-        return f"The settings there are: {', '.join(section.__struct_fields__)}."
+        dots = ' Quote a name with a dot: [models."gpt-5.5"].' * (section is Model)
+        return f"The settings there are: {', '.join(section.__struct_fields__)}.{dots}"
+    if "url`" in str(error):
+        return 'Write it like "https://example.com/path".'
     if "$.remote.listen" in str(error):
         return 'Write it like "0.0.0.0:8443".'
     return "Write paths from / or ~/." if "regex" in str(error) else "Correct it and try again."

@@ -27,6 +27,9 @@ from kiteline import home, ignition
 from kiteline.access.audit import Audit
 from kiteline.access.pairing import Pairing
 from kiteline.access.tokens import OWNER, Access
+from kiteline.accounts import caps
+from kiteline.accounts.till import Till
+from kiteline.accounts.works import AccountWorks
 from kiteline.agents.catalog import Catalog
 from kiteline.agents.logins import Logins
 from kiteline.agents.planning import Planner
@@ -35,13 +38,16 @@ from kiteline.chat import upkeep
 from kiteline.chat.works import ChatWorks
 from kiteline.config import ConfigFile
 from kiteline.doors import http, remote
+from kiteline.doors.api import ApiDoor
 from kiteline.doors.channel.door import ChannelDoor
 from kiteline.doors.cli.server import CommandDoor
 from kiteline.doors.mcp import McpDoor
 from kiteline.doors.metrics import MetricsDoor
+from kiteline.doors.models import ModelDoor
 from kiteline.doors.rpc.door import RpcDoor
 from kiteline.doors.rpc.session import Services
 from kiteline.egress.authority import Authority
+from kiteline.egress.forwarding import Forwarder
 from kiteline.egress.gateway import Gateway
 from kiteline.egress.keyring import Keyring
 from kiteline.egress.proxy import Proxy
@@ -111,13 +117,23 @@ class Hub:
         self._interactions = interactions = Interactions(store, config, recorder, post)
         self._supervisor = supervisor = Supervisor(store, config, recorder, post, interactions)
         self._review = Review(store, recorder)
-        self._gateway = Gateway(
-            self._access, ModelUse(store, secrets, recorder, supervisor.dispatcher)
-        )
+        self._till, forwarder = Till(store), Forwarder()
+        model_use = ModelUse(store, config, secrets, recorder, supervisor.dispatcher, self._till)
+        self._gateway = Gateway(self._access, forwarder, model_use)
         net_use = NetUse(store, config, keyring, recorder, interactions)
         self._proxy = Proxy(self._access, net_use, authority)
         url = f"http://127.0.0.1:{port.getsockname()[1]}"
         self.lifecycle = Lifecycle(store, url, foreground=foreground)
+        accounts = AccountWorks(
+            store,
+            config,
+            journal,
+            self._access,
+            audit,
+            secrets,
+            lambda: self.lifecycle.remote_url or url,
+        )
+        self._models = ModelDoor(store, config, accounts, self._till, forwarder)
 
         credentials = Credentials(store, secrets)
         self.connector = connector = Connector(config, credentials)
@@ -127,7 +143,10 @@ class Hub:
         self.kernel = kernel = Kernel(audit.witness)
         feed = Feed(store, journal)
         self._launcher = launcher = Launcher(kernel, store, secrets, config, feed)
-        self._rpc = rpc = RpcDoor(Services(kernel, self._access, pairing, audit, feed, launcher))
+        self._rpc = rpc = RpcDoor(
+            Services(kernel, self._access, pairing, accounts.entry, audit, feed, launcher)
+        )
+        self._api = ApiDoor(kernel, self._access, audit, accounts)
         submission = Submission(
             store, config, planner, recorder, supervisor.dispatcher, interactions, tool_use
         )
@@ -137,6 +156,7 @@ class Hub:
         self._clock = clock = Clock(store, journal, chat.courier, chat.outbox)
         kernel.host(
             *chat.operations,
+            *accounts.operations,
             Schedules(store, interactions, chat.courier, clock),
             submission,
             audit,
@@ -162,13 +182,22 @@ class Hub:
             Opening(store, config, planner, recorder),
             catalog,
             Control(store, recorder, post, supervisor, watching),
-            Doctor(config, planner, trials, secrets, self.lifecycle, chat.checkup.findings),
+            Doctor(
+                config,
+                planner,
+                trials,
+                secrets,
+                self.lifecycle,
+                chat.checkup.findings,
+                accounts.findings,
+            ),
         )
         self.commands = CommandDoor(self.kernel, self._access, self.lifecycle)
 
     async def serve(self, on_ready: Callable[[str], None]) -> Exit:
         await self._access.ensure_owner_token(Path(home.OWNER_TOKEN))
         await self._secrets.open()
+        await self._till.open()
         await self._secrets.remember(OWNER, env=dict(os.environ))  # as `serve` was given them
         channel = ChannelDoor(self.kernel, self._access, self._config, self._port.getsockname()[1])
         await channel.publish()
@@ -177,6 +206,8 @@ class Hub:
             McpDoor(self.kernel, self._access),
             self.commands,
             MetricsDoor(self.kernel, self._access, self._rpc),
+            self._api,
+            self._models,
         )
         await _serve(http.local(doors, channel, self.lifecycle.started_at), self._port)
         await self._listen_afar(doors)
@@ -194,7 +225,7 @@ class Hub:
         self._clock.wind()
         await self.commands.open()
         self._chores.start(
-            retention.prune_daily(self._store, self._config, upkeep.prune, clock.prune)
+            retention.prune_daily(self._store, self._config, upkeep.prune, clock.prune, caps.prune)
         )
         gc.freeze()  # What start-up made lives for ever, so no collection need look at it.
         on_ready(self.lifecycle.url)

@@ -22,6 +22,8 @@ SENSITIVE = (
     *("secrets.", "sandbox.", "agents.begin_login", "agents.finish_login", "agents.logout"),
     *("channels.add", "channels.remove", "groups.set", "groups.connect", "schedules.add"),
     *("chat.send", "chat.wire", "chat.set_policy", "chat.pair", "chat.grant", "chat.revoke"),
+    *("accounts.add", "accounts.set", "accounts.outbox", "accounts.re", "accounts.list"),
+    *("accounts.enable", "accounts.disable", "teams.add"),
 )
 OF_THE_CONNECTION = ("auth.", "meta.", "module.", "events.subscribe", "events.unsubscribe")
 FOR_SANDBOXES = {
@@ -107,7 +109,7 @@ def test_every_operation_against_every_role_at_every_door(kiteline, rpc, afar, i
     least = {m["name"]: m["x-role"] for m in kiteline.call("rpc.discover")["methods"]}
     least = {name: role for name, role in least.items() if not name.startswith(OF_THE_CONNECTION)}
     assert {role for name, role in least.items() if name.startswith(SENSITIVE)} == {"admin"}
-    assert {*LADDER, "agent"} == set(least.values())
+    assert {*LADDER, "guest", "agent"} == set(least.values())
 
     def by_command(token):
         def ask(name):
@@ -154,7 +156,7 @@ def test_every_operation_against_every_role_at_every_door(kiteline, rpc, afar, i
         by_rpc(status["remoteUrl"], ssl=tls),
     ]
     for role, token in tokens.items():
-        covered = LADDER[: LADDER.index(role) + 1] if role in LADDER else []
+        covered = ["guest", *LADDER[: LADDER.index(role) + 1]] if role in LADDER else []
         for door in doors:
             own = [n for n, r in least.items() if r == "agent" or n in FOR_SANDBOXES]
             own = own if door is by_command and role == "agent" else ()

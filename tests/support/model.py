@@ -303,6 +303,10 @@ class Chat:
 class Responses:
     path, key_header, required = "/v1/responses", "authorization", ("model", "input")
 
+    def whole(self, step):
+        *_, done, completed = self.events(step)
+        return completed["response"] | {"output": [done["item"]]}
+
     def events(self, step):
         response = {"id": new_id("resp"), "created_at": 1, "model": "scripted"}
         yield {"type": "response.created", "response": response}

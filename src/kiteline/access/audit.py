@@ -36,6 +36,7 @@ _KEPT = (
     *("conversation_key", "turn", "agent", "cwd", "sandbox", "allow", "mcp", "interaction_id"),
     *("decision", "always", "name", "role", "id", "server", "tool", "key", "module"),
     *("forever", "hosts", "agents", "mounts", "chat", "group", "person", "rank", "policy", "kind"),
+    *("phone", "holder", "team", "plan", "credits", "yuan", "price", "budget"),
 )
 _REFUSALS_A_MINUTE = 600
 

@@ -1,4 +1,4 @@
-"""People who write from a chat, and how each stands with an agent group.
+"""People who write from a chat or sign in by phone, and how each stands with an agent group.
 
 A person's id is `channel:handle`. The hub's own names and the names of tokens never look like that.
 """
@@ -13,6 +13,7 @@ Rank = Literal["owner", "admin", "member"]
 Standing = Literal["admin", "member", "stranger"]
 
 AT_THE_TERMINAL = "local:owner"
+ACCOUNT = "account"  # in place of a channel, for those who sign in by phone
 EVERY_GROUP = ""
 
 people = sa.Table(

@@ -64,10 +64,13 @@ def digest(token: str) -> str:
 
 
 def issue(tx: Transaction, holder: Caller, prefix: str = "kt_", days: float | None = None) -> str:
-    token, made = f"{prefix}{secrets.token_hex(32)}", now()
-    life = {"created_at": made, "expires_at": days and made + round(days * 86_400_000)}
-    tx.insert(tokens, digest=digest(token), name=holder.name, role=holder.role, **life)
+    keep(tx, token := f"{prefix}{secrets.token_hex(32)}", holder, days)
     return token
+
+
+def keep(tx: Transaction, token: str, holder: Caller, days: float | None) -> None:
+    life = {"created_at": (made := now()), "expires_at": days and made + round(days * 86_400_000)}
+    tx.insert(tokens, digest=digest(token), name=holder.name, role=holder.role, **life)
 
 
 def revoke(tx: Transaction, name: str) -> int:
@@ -114,6 +117,11 @@ class Access:
             raise KitelineError(Code.UNAUTHORIZED, "That token is a sandbox's.", "Use a person's.")
         return caller
 
+    def end(self, tx: Transaction, **which: str) -> int:
+        """Revoke by name or by digest, and close their connections."""
+        tx.after_commit(self._announce_revocation)
+        return tx.delete(tokens, **which)
+
     async def lapse(self, token: str) -> KitelineError:
         """Returns when the token no longer holds, with the reason. For a line that stays open."""
         while True:
@@ -148,8 +156,7 @@ class Access:
 
         def change(tx: Transaction) -> int:
             doomed = [r.digest for r in _personal(tx) if name in (r.name, r.digest[:_ID_LENGTH])]
-            tx.after_commit(self._announce_revocation)
-            return sum(tx.delete(tokens, digest=each) for each in doomed)
+            return sum(self.end(tx, digest=each) for each in doomed)
 
         if revoked := await self._store.write(change):
             return Revoked(revoked)

@@ -20,6 +20,7 @@ from kiteline.egress.keyring import Keyring
 from kiteline.egress.providers import PROVIDERS, Routes
 from kiteline.egress.secrets import Secrets
 from kiteline.egress.swapping import Secret
+from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.files import replace_file
 from kiteline.runner.mail import Dialect, Setup
 from kiteline.sandbox import visibility
@@ -182,7 +183,7 @@ class Planner:
     async def _recipe(self, request: Request) -> tuple[Recipe, Routes, Login | None]:
         entry = request.entry
         model = request.model or entry.config.model
-        login = entry.login if request.for_owner else None
+        login = entry.login if request.for_owner and not request.is_metered else None
         wanted: tuple[ProviderName, ...] = ()
         if entry.config.provider:
             wanted, login = (entry.config.provider,), None
@@ -199,6 +200,13 @@ class Planner:
         if entry.preset is None:
             dialect = Dialect(model=model, runs_its_prompt=not entry.config.command)
             return Recipe(env=_usual_variables(routes), dialect=dialect), routes, None
+        if not routes and request.is_metered and entry.login:
+            message = f"What {entry.name} spends by its login cannot be metered."
+            raise KitelineError(
+                Code.UNENFORCEABLE,
+                message,
+                f"Set {PROVIDERS[wanted[0]].variables[0].key} in your shell.",
+            )
         if not (routes or login):
             raise entry.missing_key(wanted)
         routes = dict([*routes.items()][:1])

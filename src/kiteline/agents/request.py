@@ -21,6 +21,7 @@ class Request:
     mounts: list[str]
     for_owner: bool  # It may have the owner's secrets, login, instructions and name.
     inbox: str | None = None  # the folder of the files that people have sent it
+    is_metered: bool = False  # Its calls have to pass the gateway, which a login's do not.
 
     @property
     def isolated(self) -> bool:

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 import sqlalchemy as sa
 from msgspec import Meta
 
+from kiteline.access.people import ACCOUNT
 from kiteline.channels.calls import Enrolment
 from kiteline.channels.interface import Incoming, Kind
 from kiteline.chat import lines
@@ -215,7 +216,7 @@ class Channels:
     ) -> Added:
         old = await self._store.read(lambda tx: tx.find(channels, name=name))
         is_taken = manifest.folder(module_of(name)).exists() if old is None else old.kind != kind
-        if is_taken or name in (LOCAL, "hub", "group", "module", "runner", "owner"):
+        if is_taken or name in (LOCAL, ACCOUNT, "hub", "group", "module", "runner", "owner"):
             raise KitelineError(
                 Code.CONFLICT, f"The name {name!r} is taken.", "Give another --name."
             )

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler, Middleware
 from kiteline.access.tokens import Access
 from kiteline.config import Remote
 from kiteline.kernel.errors import KitelineError
-from kiteline.kernel.roles import Caller
+from kiteline.kernel.roles import Caller, Role
 
 _OWN_NAMES = ("127.0.0.1", "localhost", "::1")
 
@@ -52,6 +52,9 @@ def token_of(request: web.Request, *, in_query: bool = False) -> str:
 
 async def authenticate(access: Access, token: str) -> Caller:
     with suppress(KitelineError):
-        return await access.authenticate_outsider(token)
+        caller = await access.authenticate_outsider(token)
+        if not caller.has(Role.VIEWER):
+            raise web.HTTPForbidden(text="A guest has only /api, /v1 and /rpc.\n")
+        return caller
     text = "The token is missing, wrong or expired.\n"
     raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})

@@ -1,19 +1,22 @@
-"""The hub's TCP ports. Without a token there is only `/healthz`, and signing in at `/rpc`."""
+"""The hub's TCP ports. Without a token there is only `/healthz`, and signing in."""
 
 import os
 import socket
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from kiteline.config import Remote
 from kiteline.doors.admission import refuse_foreigners, refuse_strangers
+from kiteline.doors.api import ApiDoor
 from kiteline.doors.channel.door import ChannelDoor
 from kiteline.doors.channel.frames import VERSION
 from kiteline.doors.cli.server import CommandDoor
 from kiteline.doors.mcp import McpDoor
 from kiteline.doors.metrics import MetricsDoor
+from kiteline.doors.models import ModelDoor
 from kiteline.doors.rpc.door import RpcDoor
 from kiteline.kernel.errors import Code, KitelineError
 
@@ -41,6 +44,8 @@ class Doors:
     mcp: McpDoor
     commands: CommandDoor
     metrics: MetricsDoor
+    api: ApiDoor
+    models: ModelDoor
 
 
 def local(doors: Doors, channel: ChannelDoor, started_at: int) -> web.Application:
@@ -57,10 +62,12 @@ def remote(doors: Doors, settings: Remote) -> web.Application:
     async def health(request: web.Request) -> web.Response:
         return web.json_response({"ok": True})
 
-    return _application(doors, refuse_strangers(settings), health)
+    return _application(doors, refuse_strangers(settings), health, settings.behind_proxy)
 
 
-def _application(doors: Doors, guard: Middleware, health: Handler) -> web.Application:
+def _application(
+    doors: Doors, guard: Middleware, health: Handler, behind_proxy: bool = False
+) -> web.Application:
     app = web.Application(middlewares=[guard], client_max_size=_MAX_REQUEST)
     app.router.add_get("/healthz", health)
     app.router.add_get("/rpc", doors.rpc.serve)
@@ -68,4 +75,6 @@ def _application(doors: Doors, guard: Middleware, health: Handler) -> web.Applic
     app.router.add_get("/command", doors.commands.serve_remote)
     app.router.add_get("/metrics", doors.metrics.serve)
     app.router.add_post("/mcp", doors.mcp.serve)
+    app.router.add_route("*", "/api/{call:.*}", partial(doors.api.serve, behind_proxy=behind_proxy))
+    app.router.add_route("*", "/v1/{call:.*}", doors.models.serve)
     return app

@@ -23,6 +23,7 @@ class Variables(NamedTuple):
 class Provider(NamedTuple):
     url: str
     variables: tuple[Variables, ...]  # The first pair is the best known.
+    prefix: str = ""  # between that URL and what OpenAI or Anthropic have after /v1
 
 
 PROVIDERS: dict[ProviderName, Provider] = {
@@ -32,6 +33,7 @@ PROVIDERS: dict[ProviderName, Provider] = {
             Variables("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "x-api-key"),
             Variables("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"),
         ),
+        "v1/",
     ),
     "openai": Provider(
         "https://api.openai.com/v1", (Variables("OPENAI_API_KEY", "OPENAI_BASE_URL"),)
@@ -42,6 +44,7 @@ PROVIDERS: dict[ProviderName, Provider] = {
             Variables("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "x-goog-api-key"),
             Variables("GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", "x-goog-api-key"),
         ),
+        "v1beta/openai/",
     ),
     "deepseek": Provider(
         "https://api.deepseek.com", (Variables("DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL"),)

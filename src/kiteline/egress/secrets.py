@@ -53,6 +53,7 @@ class Secrets:
         self._store = store
         self._key_file = key_file
         self.redactor = redactor
+        self._credentials: dict[ProviderName, list[Credential]] = {}
 
     async def open(self) -> None:
         """From here on, every stored value is blanked wherever it shows."""
@@ -79,12 +80,10 @@ class Secrets:
         self, names: tuple[ProviderName, ...], env: Mapping[str, str]
     ) -> providers.Routes:
         """For each provider, what `env` says or else what was last stored. Those in `env` first."""
-        rows = await self._store.read(lambda tx: self.rows(tx, MODEL))
         current: providers.Routes = {}
         remembered: providers.Routes = {}
         for name in names:
-            sealed = [row.sealed for row in rows if row.name == MODEL + name]
-            stored = [known for s in sealed if (known := self.unseal(s, Credential))]
+            stored = await self.stored_credentials(name)
             if given := providers.from_environment(name, env):
                 same = next((known for known in stored if known.origin == given.origin), None)
                 if same and not given.key:
@@ -95,6 +94,14 @@ class Secrets:
             elif stored:
                 remembered[name] = stored[0]
         return current | remembered
+
+    async def stored_credentials(self, provider: ProviderName) -> list[Credential]:
+        """The newest first."""
+        if provider not in self._credentials:
+            rows = await self._store.read(lambda tx: self.rows(tx, MODEL + provider))
+            unsealed = (self.unseal(row.sealed, Credential) for row in rows)
+            self._credentials[provider] = list(filter(None, unsealed))
+        return self._credentials[provider]
 
     @operation("keys.remember", Role.ADMIN, audited=False)
     async def remember(self, caller: Caller, *, env: dict[str, str]) -> None:
@@ -110,6 +117,7 @@ class Secrets:
     def keep(self, tx: Transaction, name: str, origin: str, value: object) -> None:
         """None removes it."""
         tx.delete(secrets, name=name, origin=origin)
+        tx.after_commit(self._credentials.clear)
         if value is not None:
             tx.insert(secrets, name=name, origin=origin, sealed=self.seal(value), updated_at=now())
             self.redactor.learn(_values_in(name, msgspec.to_builtins(value)))

@@ -12,10 +12,11 @@ class Role(StrEnum):
     OPERATOR = "operator"  # all but the sensitive: no sandbox, mounts, secrets, tokens
     MEMBER = "member"  # only what they own
     VIEWER = "viewer"  # reads
+    GUEST = "guest"  # their own account, and nothing of the hub
     AGENT = "agent"  # a sandbox: its model and its MCP servers, and nothing that a person does
 
 
-_PEOPLE = (Role.VIEWER, Role.MEMBER, Role.OPERATOR, Role.ADMIN)
+_PEOPLE = (Role.GUEST, Role.VIEWER, Role.MEMBER, Role.OPERATOR, Role.ADMIN)
 _COVERS = {role: set(_PEOPLE[: rank + 1]) for rank, role in enumerate(_PEOPLE)}
 _COVERS[Role.AGENT] = {Role.AGENT}
 
@@ -50,7 +51,7 @@ class Caller:
     @property
     def confined_to(self) -> str | None:
         """The one owner whose things this caller sees, or None if they see everyone's."""
-        return self.name if self.role in (Role.MEMBER, Role.AGENT) else None
+        return self.name if self.role in (Role.GUEST, Role.MEMBER, Role.AGENT) else None
 
     def has(self, role: Role) -> bool:
         return role in _COVERS[self.role]

@@ -13,6 +13,9 @@ Reach = Literal["reached", "refused", "failed"]
 Answers = dict[str, list[str]]
 
 
+NoticeCode = Literal["RESUME_FAILED", "HELD", "MODEL_FAILED", "OUTPUT_LIMITED"]
+
+
 class Reason(Shape, frozen=True):
     """Why a turn ended."""
 
@@ -115,7 +118,7 @@ class Session(Happening, frozen=True, tag="session"):
 
 
 class Notice(Happening, frozen=True, tag="notice"):
-    code: Literal["RESUME_FAILED", "HELD", "MODEL_FAILED"]
+    code: NoticeCode
     message: str
 
 
@@ -206,6 +209,12 @@ class Used(Happening, frozen=True, tag="usage"):
     source: Literal["gateway", "agent"]
 
 
+class Charged(Happening, frozen=True, tag="charge"):
+    """A call to a model that has a price."""
+
+    microcredits: int
+
+
 class Dialled(Happening, frozen=True, tag="host"):
     """The first time in a turn that a host had this outcome."""
 
@@ -256,5 +265,5 @@ AnyHappening = (
     (Submitted | TurnStart | Session | Notice | TurnEnd)
     | (TextDelta | Text | ThinkingDelta | Thinking | Planned | ToolCall | ToolResult)
     | (Opened | Status | CheckStart | Checked | Retry | Judged | Failed | Final)
-    | (Interaction | Resolved | Steered | Used | Dialled)
+    | (Interaction | Resolved | Steered | Used | Charged | Dialled)
 )

@@ -29,9 +29,9 @@ class Doctor:
         trials: Trials,
         secrets: Secrets,
         lifecycle: Lifecycle,
-        of_chats: Callable[[], AsyncIterator[Finding]],
+        *of_features: Callable[[], AsyncIterator[Finding]],
     ) -> None:
-        self._of_chats = of_chats
+        self._of_features = of_features
         self._lifecycle = lifecycle
         self._config = config
         self._planner = planner
@@ -59,8 +59,8 @@ class Doctor:
                     checks.append(await examine(name, check, "warning"))
         if config.remote:
             checks.append(await examine("remote", self._check_remote))
-        if checks[1].status == "ok":
-            checks += [finding async for finding in self._of_chats()]
+        for findings in self._of_features if checks[1].status == "ok" else ():
+            checks += [finding async for finding in findings()]
         return Diagnosis.of(checks)
 
     async def _check_state(self) -> str:

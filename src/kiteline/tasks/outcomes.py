@@ -34,6 +34,7 @@ class Outcome(Shape, frozen=True):
     hosts: list[str] = []
     denied: list[str] = []
     notices: list[str] = []
+    cost: float | None = None
     text: str = ""  # the worker's own claim
 
 
@@ -123,5 +124,6 @@ def of_report(report: Report) -> Outcome:
         hosts=host_lines(report.hosts),
         denied=[tail(asked.reason, 200) for asked in report.approvals if asked.outcome != "allow"],
         notices=[notice.message for notice in report.notices],
+        cost=report.cost,
         text=tail(report.text, _MAX_TEXT),
     )

@@ -43,6 +43,10 @@ Mounts = Annotated[
 DenyAll = Annotated[bool, Meta(description="Deny all but reading, whatever is granted.")]
 GivenAnswers = Annotated[Answers, Meta(description="Answers in advance, by question id.")]
 
+Budget = Annotated[
+    float, Meta(ge=1e-6, le=1e9, description="The most that its model may cost, in credits.")
+]
+
 Brief = Annotated[str, Meta(description="A brief in Markdown, to be enforced.")]
 Level = Annotated[
     Literal["L0", "L1", "L2"],

@@ -22,6 +22,8 @@ class Permissions(Shape, frozen=True):
     unattended: bool = False  # Nobody will answer, so what is not granted is denied at once.
     sealed_servers: str | None = None  # the MCP servers that it is lent, credentials and all
     for_stranger: bool = False  # What was allowed for always does not count.
+    payer: str | None = None  # the person whose account pays for its model
+    budget: float | None = None
 
 
 def judge(

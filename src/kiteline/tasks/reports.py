@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import astuple
 
+from kiteline.accounts.purse import CREDIT
 from kiteline.changes.summary import Changes, Verdict
 from kiteline.kernel.shapes import Shape
 from kiteline.runner import vocabulary as v
@@ -57,6 +58,7 @@ class Report(Shape, frozen=True, omit_defaults=False):
     notices: list[v.Notice]
     usage: v.Usage
     hosts: list[v.Dialled] = []
+    cost: float | None = None  # in credits, of the calls to models that have a price
 
     @property
     def ok(self) -> bool:
@@ -74,6 +76,7 @@ def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Re
     hosts: dict[tuple[str, str], v.Dialled] = {}
     usage: dict[str, v.Usage] = {}
     checks: list[v.Checked] = []
+    charges: list[int] = []
     attempts, judged = 1, v.Judged(turn, Verdict())
     for happening in happenings:
         if happening.turn != turn:
@@ -111,6 +114,8 @@ def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Re
                 attempts = happening.attempt
             case v.Judged():
                 judged = happening
+            case v.Charged():
+                charges.append(happening.microcredits)
             case v.Used(usage=more, source=source):
                 counts = zip(astuple(usage.get(source, v.Usage())), astuple(more), strict=True)
                 usage[source] = v.Usage(*map(sum, counts))
@@ -130,6 +135,7 @@ def compose(turn: int, happenings: Iterable[v.AnyHappening], **facts: Any) -> Re
         steers=steers,
         notices=notices,
         hosts=list(hosts.values()),
+        cost=sum(charges) / CREDIT if charges else None,
         # What the gateway counted is complete. Some agents tell only of their last request.
         usage=usage.get("gateway") or usage.get("agent") or v.Usage(),
         **facts,

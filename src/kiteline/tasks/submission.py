@@ -10,6 +10,7 @@ from functools import partial
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from kiteline.accounts import registry, till
 from kiteline.agents import catalog
 from kiteline.agents.catalog import Environment
 from kiteline.agents.planning import Planner
@@ -27,6 +28,7 @@ from kiteline.tasks import briefs, grants, opening, records, terms
 from kiteline.tasks import parameters as p
 from kiteline.tasks.dispatch import Dispatcher
 from kiteline.tasks.interactions import Interactions
+from kiteline.tasks.model_use import budget_of
 from kiteline.tasks.parameters import Key, check_text
 from kiteline.tasks.policy import Permissions
 from kiteline.tasks.records import Recorder
@@ -110,6 +112,7 @@ class Submission:
         scope: p.Scope | None = None,
         checks: p.Checks | None = None,
         retries: p.Retries = 0,
+        budget: p.Budget | None = None,
         hold: p.Hold = False,
         rework: p.Rework = False,
         brief: p.Brief | None = None,
@@ -140,7 +143,14 @@ class Submission:
         agreed = terms.agree(flags, allow or [], brief, level, workspace)
         loan = await self._tool_use.lend(caller, mcp or [], agreed.allow, env)
         permissions = Permissions(
-            loan.allow, deny_all, answers or {}, unattended, loan.sealed, extras.for_stranger
+            allow=loan.allow,
+            deny_all=deny_all,
+            answers=answers or {},
+            unattended=unattended,
+            sealed_servers=loan.sealed,
+            for_stranger=extras.for_stranger,
+            payer=registry.holder_of(caller),
+            budget=budget,
         )
         grants.check_enforceable(permissions.allow, entry.name, entry.enforces, loan.names)
         grants.check_hosts(caller, permissions.allow)
@@ -165,8 +175,14 @@ class Submission:
             mounts=mounts or [],
             for_owner=extras.for_owner,
             inbox=extras.inbox,
+            is_metered=bool(budget or permissions.payer),
         )
         blueprint = await self._planner.plan(config, request)
+        if budget and blueprint.sealed_routes and not config.models:
+            message = "No model has a price, so no budget can be kept."
+            raise KitelineError(
+                Code.UNENFORCEABLE, message, "Add one under [models] in config.toml."
+            )
 
         if commission is None:
             text = _with_brief(text, brief, blueprint.setup)
@@ -205,6 +221,8 @@ class Submission:
                 setup=setup,
                 text=task,
             )
+            if budget:
+                till.open_budget(tx, budget_of(conversation.session, number), budget)
             self._recorder.record(tx, conversation, Submitted(number, task, caller.name))
             if level == "L2":
                 asked = terms.confirmation(number, text, its_terms, loan.allow, loan.notices)

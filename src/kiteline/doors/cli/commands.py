@@ -10,6 +10,7 @@ from typing import NoReturn, get_args
 import click
 
 from kiteline.doors.cli import (
+    accounts,
     actions,
     administration,
     agents,
@@ -219,6 +220,7 @@ def _root(spoken: Language) -> click.Group:
         *agents.commands(),
         secrets.commands(),
         *chat.commands(),
+        accounts.commands(),
         command("status", Lifecycle.status, showing(Lifecycle.status, views.status)),
         command("doctor", Doctor.doctor, actions.doctor),
         _in_the_relay("serve", "Run the hub in the foreground, in place of a background one."),

@@ -31,6 +31,7 @@ _METAVARS = {
     "checks": "COMMAND",
     "brief": "FILE",
     "retries": "N",
+    "budget": "CREDITS",
     "turn": "N",
     "mcp": "SERVER",
     "hosts": "HOST",

@@ -45,6 +45,10 @@ def duration(milliseconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
+def amount(number: float) -> str:
+    return f"{number:,.6f}".rstrip("0").rstrip(".")
+
+
 class Paint:
     """Colours text, or leaves it alone."""
 

@@ -139,6 +139,8 @@ def cost(report: Report) -> str:
     usage = report.usage
     if read := usage.input_tokens + usage.cached_read_tokens + usage.cached_write_tokens:
         parts.append(f"{read:,} tokens in, {usage.output_tokens:,} out")
+    if report.cost is not None:
+        parts.append(f"{text.amount(report.cost)} credits")
     return ", ".join(parts)
 
 

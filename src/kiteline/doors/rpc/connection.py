@@ -86,9 +86,9 @@ class Connection:
 
     async def _own(self, method: str, frame: Frame) -> object:
         declared, function = OWN[method]
-        return await function(
-            self._session, self._session.caller, **declared.validate(_params(frame))
-        )
+        if caller := self._session.caller:
+            caller.require(declared.role, method)
+        return await function(self._session, caller, **declared.validate(_params(frame)))
 
     def _settle(self, frame: Frame, send: Send) -> None:
         if (link := self._session.link) is None:

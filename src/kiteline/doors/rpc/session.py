@@ -12,6 +12,7 @@ from msgspec import Meta
 from kiteline.access.audit import Audit
 from kiteline.access.pairing import Pairing
 from kiteline.access.tokens import Access
+from kiteline.accounts.entry import Entry
 from kiteline.doors.rpc.wire import Wire
 from kiteline.kernel import handshake
 from kiteline.kernel.background import Background
@@ -34,6 +35,7 @@ class Services:
     kernel: Kernel
     access: Access
     pairing: Pairing
+    entry: Entry
     audit: Audit
     feed: Feed
     launcher: Launcher
@@ -113,15 +115,17 @@ class Session:
         protocol: Versions = Versions(),  # noqa: B008
         capabilities: list[str] | None = None,
     ) -> Welcome:
-        """Sign in, with a token or a pairing code. A client's first call, open to anyone."""
+        """Sign in, with a token or a code. A client's first call, open to anyone."""
         version = _agree(protocol)  # First, so that no code is spent on a client that cannot go on.
 
         async def identify() -> tuple[Caller, str]:
+            digits = str(code).zfill(6) if isinstance(code, int) else code
             if method == "evol_account":
-                message = "This hub has no accounts."
-                raise KitelineError(Code.UNAUTHORIZED, message, "Use a pairing code or a token.")
-            is_token = method == "kite_token"
-            held = token.strip() if is_token else await self._hub.pairing.redeem(str(code).zfill(6))
+                held = await self._hub.entry.for_the_hub(phone, digits, self._address)
+            elif method == "pairing_code":
+                held = await self._hub.pairing.redeem(digits.zfill(6))
+            else:
+                held = token.strip()
             return await self._hub.access.authenticate_outsider(held), held
 
         person, held = await self._enter("auth.verify", method, identify)
@@ -181,7 +185,7 @@ class Session:
                 self._listening.cancel()
                 self._subscriber = None
 
-    @operation("meta.ping", Role.VIEWER)
+    @operation("meta.ping", Role.GUEST, audited=False)
     async def ping(self, caller: Caller) -> Pong:
         """Answer at once."""
         return Pong(now())

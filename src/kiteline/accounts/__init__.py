@@ -1,0 +1,1 @@
+"""Accounts, teams and credits: who signs in by phone, and who pays for a model's work."""

@@ -1,0 +1,150 @@
+"""A call to a model, read far enough to know the most that it can cost. No I/O."""
+
+import re
+from typing import Any, Literal, NoReturn
+
+import msgspec
+
+from kiteline.config import ProviderName
+from kiteline.kernel import jsonrpc
+from kiteline.kernel.errors import Code, KitelineError
+
+Api = Literal["messages", "chat/completions", "responses", "gemini"]
+
+_PATH = re.compile(
+    r"(?:v1\w*/)?(?:(messages|chat/completions|responses)|models/(.+):(?:streamG|g)enerateContent)"
+)
+_LIMITS: dict[Api, tuple[str, ...]] = {
+    "messages": ("max_tokens",),
+    "chat/completions": ("max_tokens", "max_completion_tokens"),
+    "responses": ("max_output_tokens",),
+    "gemini": ("maxOutputTokens", "max_output_tokens"),
+}
+_FRAMING, _TOOL_FRAMING = 32, 2000  # tokens that a provider puts around a prompt
+_LEAST_OUTPUT = 16  # OpenAI's responses take no lower limit,
+_LEAST_THINKING = 1024  # and Anthropic no lower budget.
+
+# What a provider does beside reading and writing text has prices of its own.
+_EXTRAS = (
+    *("background", "web_search_options", "mcp_servers", "container", "audio", "prediction"),
+    *("best_of", "models", "plugins", "generation_config"),
+)
+_USUAL_TIERS = (None, "auto", "default", "flex", "standard", "standard_only")
+_CLIENTS_TOOL = re.compile(
+    r"function|custom|namespace|local_shell|apply_patch|tool_search|(bash|text_editor|computer|memory)_\d+"
+)
+# These stand for more tokens than they have bytes.
+_REFERENCES = ("previous_response_id", "conversation", "prompt", "cachedContent", "cached_content")
+_MEDIA = re.compile(
+    rb'"type":"(?:(?:input_)?(?:image|file|audio)|(?:image|video)_url|document|item_reference)"'
+    rb'|"(?:fileData|inlineData|file_data|inline_data)":\{'
+)
+
+
+def is_free(method: str, path: str) -> bool:
+    return method == "GET" or path.endswith(("/count_tokens", ":countTokens"))
+
+
+class ModelCall:
+    def __init__(self, path: str, body: bytes) -> None:
+        found = _PATH.fullmatch(path.removesuffix("/count_tokens"))
+        if found is None:
+            _refuse(f"The cost of {path} cannot be known beforehand.", "Use another call.")
+        try:
+            fields = jsonrpc.decode_value(body)
+        except (ValueError, RecursionError, msgspec.DecodeError):
+            fields = None
+        if not isinstance(fields, dict):
+            _refuse("The request is not a JSON object.", "Send one, uncompressed, in UTF-8.")
+        self.api: Api = found[1] or "gemini"  # type: ignore[assignment]
+        if not isinstance(model := found[2] or fields.get("model"), str):
+            _refuse("The request names no model.", "Give `model`.")
+        self.model = model
+        self.size = len(body)
+        self._fields = fields
+        self._settings = _object(fields, "generationConfig") if self.api == "gemini" else fields
+
+    @property
+    def choices(self) -> int:
+        return max(
+            _count(self._settings, n) or 1 for n in ("n", "candidateCount", "candidate_count")
+        )
+
+    @property
+    def wanted_output(self) -> int | None:
+        limits = (_count(self._settings, name) for name in _LIMITS[self.api])
+        return min(filter(None, limits), default=None)
+
+    @property
+    def least_output(self) -> int:
+        return _LEAST_THINKING + 1 if self._thinking_budget else _LEAST_OUTPUT
+
+    @property
+    def lacks_usage(self) -> bool:
+        """Such a stream has no counts unless they are asked for."""
+        is_stream = self.api == "chat/completions" and bool(self._fields.get("stream"))
+        return (
+            is_stream and _object(self._fields, "stream_options").get("include_usage") is not True
+        )
+
+    def most_input(self, context: int) -> int:
+        """No token is shorter than a byte. Raises if something else would be charged for."""
+        fields = self._fields
+        self._refuse_extras()
+        encoded = msgspec.json.encode(fields)
+        most = len(encoded) + (_TOOL_FRAMING if fields.get("tools") else _FRAMING)
+        is_unknown = any(map(fields.get, _REFERENCES)) or _MEDIA.search(encoded)
+        return context if is_unknown else most
+
+    def limited_to(self, output: int, provider: ProviderName) -> bytes:
+        """Written anew, so that the provider cannot read it otherwise than we did."""
+        names = [name for name in _LIMITS[self.api] if self._settings.get(name) is not None]
+        usual = _LIMITS[self.api][-1 if provider == "openai" else 0]
+        settings: dict[str, Any] = self._settings | dict.fromkeys(names or [usual], output)
+        if self._thinking_budget and self._thinking_budget >= output:
+            settings["thinking"] = settings["thinking"] | {"budget_tokens": output - 1}
+        if self.lacks_usage:
+            options = _object(settings, "stream_options")
+            settings["stream_options"] = options | {"include_usage": True}
+        is_nested = self.api == "gemini"
+        return msgspec.json.encode(
+            self._fields | {"generationConfig": settings} if is_nested else settings
+        )
+
+    @property
+    def _thinking_budget(self) -> int | None:
+        return _count(_object(self._fields, "thinking"), "budget_tokens")
+
+    def _refuse_extras(self) -> None:
+        fields = self._fields
+        extras = [name for name in _EXTRAS if fields.get(name) not in (None, False, [])]
+        extras += [
+            name for name in ("service_tier", "speed") if fields.get(name) not in _USUAL_TIERS
+        ]
+        tools = fields.get("tools")
+        for tool in filter(lambda t: isinstance(t, dict), tools if isinstance(tools, list) else ()):
+            if self.api == "gemini":
+                extras += tool.keys() - {"functionDeclarations", "function_declarations"}
+            elif not _CLIENTS_TOOL.fullmatch(kind := str(tool.get("type") or "custom")):
+                extras.append(kind)
+        if self.api != "gemini":  # Some servers would take `N` for `n`.
+            extras += [name for name in fields if name != name.lower() or not name.isascii()]
+        if extras:
+            _refuse(f"`{extras[0][:60]}` has no price here.", "Leave it out.")
+
+
+def _object(fields: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(value := fields.get(name) or {}, dict):
+        _refuse(f"`{name}` is not an object.", "Correct it.")
+    return value
+
+
+def _count(fields: dict[str, Any], name: str) -> int | None:
+    value = fields.get(name)
+    if value is not None and not (type(value) is int and 0 < value < 1 << 31):
+        _refuse(f"`{name}` is not a whole number above 0.", "Correct it.")
+    return value
+
+
+def _refuse(message: str, remedy: str) -> NoReturn:
+    raise KitelineError(Code.BAD_PARAMS, message, remedy)
