@@ -10,6 +10,7 @@ const word = event({ choices: [{ index: 0, delta: { content: "word " } }] });
 const stop = event({ choices: [{ index: 0, delta: {}, finish_reason: "stop" }] });
 
 const server = require("http").createServer((request, response) => {
+  if (request.method !== "POST") return response.writeHead(404).end();
   const parts = [];
   request.on("data", (part) => parts.push(part));
   request.on("end", () => {
