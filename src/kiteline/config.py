@@ -187,7 +187,7 @@ class ConfigFile:
     def load(self) -> Config:
         """The settings as they are now. For whoever can be told of a mistake in them."""
         try:
-            source = self.path.read_bytes() if self.path.exists() else b""
+            source = self._read()
             if source != self._source:
                 self._config = msgspec.convert(tomllib.loads(source.decode("utf-8-sig")), Config)
                 self._source = source
@@ -203,6 +203,13 @@ class ConfigFile:
             return self.load()
         except KitelineError:
             return self._config
+
+    def _read(self) -> bytes:
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                return file.read()
+        except FileNotFoundError:
+            return b""
 
     def add_host(self, host: str) -> None:
         """The rest of the file stays as its author wrote it."""

@@ -223,12 +223,13 @@ def test_passwords(office):
     assert enter("not the first") == enter("the first one", OTHER)
     token = enter("the first one")["data"]["token"]
 
+    key = office.info(token)["gatewayInfo"]["apiKey"]
     reset = {"phone": PHONE, "password": "the second one"}
     assert office.api("auth/password/reset", code=office.code(), **reset)["msg"] == WRONG
     code = office.code(codeType="RESET_PWD")
     assert office.api("auth/password/reset", code=code, **reset)["code"] == 200
 
-    assert office.info(token) is None
+    assert (office.info(token), fetch(f"{office.url}/v1/models", key)[0]) == (None, 401)
     assert enter("the second one")["code"] == 200
     assert {enter("the first one")["error"] for _ in range(10)} == {"PASSWORD_WRONG"}
     assert enter("the second one")["error"] == "TOO_MANY_ATTEMPTS"
@@ -252,6 +253,9 @@ def test_tokens_end_and_keys_are_replaced(office, rpc):
     assert office.info(kept) is None
 
     aging = office.sign_in()["token"]
+    office.kiteline.configure()
+    assert rpc(None).error("auth.verify", method="kite_token", token=aging) == -32001
+    office.configure()
     office.age("tokens", "expires_at", minutes=30 * 24 * 60)
     assert office.api("auth/sms/userInfo", aging)["msg"] == LAPSED
 
@@ -270,6 +274,9 @@ def test_an_invite_binds_once_and_within_seven_days(office):
     old = office.sign_in(THIRD, inviteCode=invite)
     assert (old["isNewUser"], old["inviteBound"]) == (False, False)
     assert office.api("account/invite", token)["data"]["invitedCount"] == 1
+    office.configure('sign_up = "closed"')
+    assert office.api("auth/sms/send", phone="16600166000")["code"] == 200
+    assert office("outbox") == []
 
 
 def test_the_gateway_is_the_users_or_else_the_teams_or_else_the_default(office):

@@ -198,6 +198,7 @@ def test_what_zero_usage_missing_usage_and_failures_cost(provider, office):
     forged = {"type": "response.created", "response": {"metadata": {"type": "response.completed"}}}
     cases = [
         ([words, usage(0, 0), "[DONE]"], [(0, "reported")]),
+        ([chunk("\ud83d") | usage(1, 0), "[DONE]"], [(0, "reported")]),
         ([words, "[DONE]"], [(10, "estimated")]),
         ([chunk("x" * 4000), "[DONE]"], [(100, "estimated")]),
         ([words, error], [(10, "estimated")]),
@@ -228,6 +229,9 @@ def test_what_cannot_be_priced_never_reaches_the_provider(provider, office):
         ({"max_tokens": -1}, 400),
         ({"max_tokens": "9"}, 400),
         ({"N": 100}, 400),
+        ({"stream": True, "stream_options": "x"}, 400),
+        ({"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]}, 400),
+        ({"model": "gpt-1.5", "path": "responses", "input": [{"id": "msg_1"}]}, 402),
         ({"n": 100}, 402),
         ({"service_tier": "priority"}, 400),
         ({"path": "responses", "background": True}, 400),
@@ -238,7 +242,19 @@ def test_what_cannot_be_priced_never_reaches_the_provider(provider, office):
     for fields, status in refused:
         assert ask(office, key, **fields)[0] == status, fields
     assert ask(office, office.kiteline.token("admin"))[0] == 401
-    assert provider.requests == []
+    assert ask(office, office.key(0, OTHER), "messages/count_tokens", model="sonnet")[0] == 402
+    assert (provider.requests, office.funds()["held"]) == ([], 0)
+
+
+def test_no_shell_replaces_the_key_that_everyone_shares(provider, office, kiteline):
+    key = office.key(1000)
+    for other, url in (("sk-someone-elses", provider.url), (key, office.url)):
+        kiteline.call(
+            "keys.remember", env={"OPENAI_API_KEY": other, "OPENAI_BASE_URL": f"{url}/v1"}
+        )
+
+    assert ask(office, key)[0] == 200
+    assert office.url not in kiteline("secrets", "list").stdout
 
 
 def test_a_provider_that_counts_too_much_empties_a_purse_and_no_more(provider, office):

@@ -18,16 +18,18 @@ def price(kiteline, agent):
         f'[agents.{agent}]\nmodel = "{name}"\n[accounts]\nenabled = true\n[models."{name}"]\n'
         f'provider = "{NAMES.get(agent, "openai")}"\ninput = 0\noutput = 1_000_000\n'
     )
+    return name
 
 
 def test_a_report_shows_the_cost_and_a_budget_ends_a_turn(agent, kiteline, model):
     assert "No model has a price" in kiteline("run", "--budget", 5, "hi", status=1).stderr
-    price(kiteline, agent)
+    name = price(kiteline, agent)
 
     kiteline("run", model.task(Say("Hello there.")))
     assert " credits" in kiteline("report").stdout
     report = kiteline.json("report")
-    assert report["cost"] == report["usage"]["outputTokens"] > 0
+    priced = [r for r in model.requests if r.body.get("model", name) == name]
+    assert 0 < report["cost"] <= min(7 * len(priced), report["usage"]["outputTokens"])
 
     before = len(model.requests)
     endless = model.task(*[run("true")] * 400)

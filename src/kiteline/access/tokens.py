@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -86,6 +87,7 @@ def check_name(name: str) -> str:
 class Access:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.admits: Callable[[Caller], bool] = lambda _: True
         self._revocation = asyncio.Event()
 
     async def ensure_owner_token(self, file: Path) -> None:
@@ -166,7 +168,7 @@ class Access:
     async def _valid(self, token: str) -> Row:
         row = await self._store.read(lambda tx: tx.find(tokens, digest=digest(token)))
         remedy = "Ask the hub's owner for a new one, or unset KITELINE_TOKEN if you are the owner."
-        if row is None:
+        if row is None or not self.admits(Caller(row.name, Role(row.role))):
             raise KitelineError(Code.UNAUTHORIZED, "This hub does not know that token.", remedy)
         if row.expires_at and row.expires_at <= now():
             raise KitelineError(Code.TOKEN_EXPIRED, "That token has expired.", remedy)

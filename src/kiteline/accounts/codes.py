@@ -11,9 +11,9 @@ import secrets
 from kiteline.accounts import caps, senders
 from kiteline.accounts.caps import DAY, HOUR, MINUTE, Cap
 from kiteline.accounts.refusals import Refused, Why
-from kiteline.accounts.registry import Registry
+from kiteline.accounts.registry import Registry, person_of
 from kiteline.accounts.senders import NotSent, Purpose
-from kiteline.accounts.tables import codes, tallies
+from kiteline.accounts.tables import accounts, codes, tallies
 from kiteline.egress.secrets import NAMED
 from kiteline.egress.swapping import Secret
 from kiteline.kernel.events import Journal
@@ -50,6 +50,13 @@ class Codes:
             Cap(from_address, settings.sms_an_hour_for_an_address, HOUR),
             Cap("sms", settings.sms_a_day, DAY),
         )
+
+        if settings.sign_up == "closed" and not await self._store.read(
+            lambda tx: tx.find(accounts, person=person_of(phone))
+        ):
+            # It is answered like any other, so that nobody learns who has an account.
+            await self._store.write(lambda tx: caps.tally(tx, limits[:-1], Why.SENT_TOO_OFTEN))
+            return
 
         def reserve(tx: Transaction) -> tuple[int, dict[str, int]]:
             counted = caps.tally(tx, limits, Why.SENT_TOO_OFTEN)

@@ -106,7 +106,7 @@ class Entry:
         return await self._store.write(enter)
 
     async def reset_password(self, visit: Visit, code: str, password: str) -> None:
-        """It also signs them out everywhere, as whoever had the old one may be signed in."""
+        """Their tokens and their key end too, as whoever had the old one may have those."""
         self._registry.settings()
         passwords.check(password)
 
@@ -118,7 +118,7 @@ class Entry:
             return account
 
         def change(tx: Transaction) -> None:
-            tx.update(accounts, {"person": person}, password=stored)
+            tx.update(accounts, {"person": person}, password=stored, **self._registry.new_key())
             caps.forgive(tx, f"password of {visit.phone}")
             self._access.end(tx, name=person)
 

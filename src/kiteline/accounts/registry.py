@@ -11,6 +11,7 @@ from kiteline.accounts import books
 from kiteline.accounts.refusals import Refused, Why
 from kiteline.accounts.tables import accounts, teams
 from kiteline.config import Accounts, ConfigFile
+from kiteline.egress.providers import ACCOUNT_KEY
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.roles import Caller, Role
@@ -19,7 +20,6 @@ from kiteline.store.database import Row, Store, Transaction
 
 T = TypeVar("T")
 
-KEY_PREFIX = "sk_mg_"
 PHONE = re.compile(r"1[3-9][0-9]{9}")
 
 _PERSON = f"{people.ACCOUNT}:"
@@ -109,7 +109,7 @@ class Registry:
         return tx.get(accounts, person=person)
 
     def new_key(self) -> dict[str, str]:
-        key = KEY_PREFIX + secrets.token_hex(24)
+        key = ACCOUNT_KEY + secrets.token_hex(24)
         return {"key_digest": tokens.digest(key), "sealed_key": self.secrets.seal(key)}
 
     def sign(self, tx: Transaction, use: str, text: str) -> str:

@@ -86,15 +86,20 @@ class Till:
         bill = Bill(self._store, line, payer, call, body, model, plans)
         if payer.is_limited:
             try:
-                output = await self._hold(bill, line)
-            except asyncio.CancelledError:
+                bill.limit(await self._hold(bill, line), provider)
+            except BaseException:
                 bill.settle()
                 raise
-            bill.limit(output, provider)
         return bill
 
+    async def require_credit(self, payer: str, config: Config) -> None:
+        """For a call that is free, but still draws on the operator's rate at the provider."""
+        purse = await self._store.write(lambda tx: books.current(tx, payer, config.accounts.plans))
+        if not any(amount for pot, amount in purse.pots.items() if pot != "balance"):
+            raise KitelineError(Code.OUT_OF_CREDIT, "There are no credits.", "Ask the hub's owner.")
+
     async def _hold(self, bill: "Bill", line: "_Line") -> int:
-        if not line.head.locked() and (output := await self._store.write(bill.hold)):
+        if output := await self._store.write(bill.hold):
             return output
         deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
         async with line.head:
@@ -133,6 +138,7 @@ class Bill(Tab):
         self._settlement: Awaitable[object] | None = None
         if payer.is_limited:
             self._input, self._choices = call.most_input(model.context), call.choices
+            self.hides_usage = call.lacks_usage
             self._wanted = call.wanted_output or model.max_output
             self._least = min(self._wanted, call.least_output)
 
@@ -164,7 +170,7 @@ class Bill(Tab):
 
     def limit(self, output: int, provider: ProviderName) -> None:
         self.body = self._call.limited_to(output, provider)
-        self.is_held, self.hides_usage = True, self._call.lacks_usage
+        self.is_held = True
         self.cut_to = output if output < self._wanted else None
 
     def settle(self) -> Awaitable[object]:

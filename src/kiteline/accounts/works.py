@@ -11,11 +11,11 @@ from kiteline.accounts.credits import Credits
 from kiteline.accounts.entry import Entry
 from kiteline.accounts.holders import Holders
 from kiteline.accounts.info import Info
-from kiteline.accounts.registry import KEY_PREFIX, Registry
+from kiteline.accounts.registry import Registry, holder_of
 from kiteline.accounts.statements import Statements
 from kiteline.accounts.teams import Teams
 from kiteline.config import ConfigFile, Model
-from kiteline.egress.providers import PROVIDERS, Credential
+from kiteline.egress.providers import ACCOUNT_KEY, PROVIDERS, Credential
 from kiteline.egress.secrets import Secrets
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.events import Journal
@@ -38,6 +38,7 @@ class AccountWorks:
         self._config = config
         self._secrets = secrets
         self.registry = registry = Registry(store, config, secrets)
+        access.admits = lambda caller: not holder_of(caller) or config.last_good().accounts.enabled
         self.codes = Codes(store, journal, registry)
         self.entry = Entry(store, access, audit, registry, self.codes)
         self.operations = (
@@ -50,16 +51,15 @@ class AccountWorks:
         )
 
     async def credential_for(self, model: Model) -> Credential:
-        """The provider's own address comes first, so that a trial in a shell moves no calls."""
         provider = PROVIDERS[model.provider]
         stored = [
             known
             for known in await self._secrets.stored_credentials(model.provider)
-            if not (known.key or "").startswith(KEY_PREFIX)  # That would lead back here.
+            if not (known.key or "").startswith(ACCOUNT_KEY)  # That would lead back here.
         ]
         wanted = (model.url or provider.url).rstrip("/")
         fitting = [known for known in stored if known.url == wanted]
-        if found := fitting or (not model.url and stored):
+        if found := fitting if model.url else stored:
             return found[0]
         key, url, _ = provider.variables[0]
         command = f"{url}={wanted} " * bool(model.url) + f"kiteline secrets set {key} --value-stdin"

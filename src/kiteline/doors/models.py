@@ -66,6 +66,8 @@ class ModelDoor:
     async def _call(
         self, request: web.Request, path: str, account: Row, config: Config
     ) -> web.StreamResponse:
+        if is_free := calls.is_free("POST", path):
+            await self._till.require_credit(registry.paying_for(account), config)
         try:
             body = await request.clone(client_max_size=forwarding.MAX_REQUEST).read()
         except (ConnectionError, web.RequestPayloadError):
@@ -75,7 +77,7 @@ class ModelDoor:
         call = ModelCall(path, body)
         model = till.price_of(config, call.model)
         credential = await self._works.credential_for(model)
-        if calls.is_free("POST", path):
+        if is_free:
             return await self._forward(request, path, model, credential, Tab(body), [])
         payer = Payer(account.person, registry.paying_for(account))
         bill = await self._till.open_tab(payer, call, body, model.provider, config)

@@ -36,9 +36,11 @@ _CLIENTS_TOOL = re.compile(
 # These stand for more tokens than they have bytes.
 _REFERENCES = ("previous_response_id", "conversation", "prompt", "cachedContent", "cached_content")
 _MEDIA = re.compile(
-    rb'"type":"(?:(?:input_)?(?:image|file|audio)|(?:image|video)_url|document|item_reference)"'
-    rb'|"(?:fileData|inlineData|file_data|inline_data)":\{'
+    rb'"(?:type":"(?:(?:input_)?(?:image|file)|(?:image|video)_url|document|item_reference)"'
+    rb'|(?:fileData|inlineData|file_data|inline_data)":\{'
+    rb'|(?:file_id|file_url|image_url)":")'
 )
+_BASE64 = re.compile(rb'(?:base64,|"data":")[\w+/=-]*')
 
 
 def is_free(method: str, path: str) -> bool:
@@ -92,15 +94,24 @@ class ModelCall:
         fields = self._fields
         self._refuse_extras()
         encoded = msgspec.json.encode(fields)
+        if b'"type":"input_audio"' in encoded:
+            _refuse("Audio has no price here.", "Leave it out.")
         most = len(encoded) + (_TOOL_FRAMING if fields.get("tools") else _FRAMING)
-        is_unknown = any(map(fields.get, _REFERENCES)) or _MEDIA.search(encoded)
-        return context if is_unknown else most
+        items = fields["input"] if isinstance(fields.get("input"), list) else ()
+        names_an_item = any(
+            isinstance(i, dict) and not (i.get("type") or i.get("role")) for i in items
+        )
+        if names_an_item or any(map(fields.get, _REFERENCES)) or _MEDIA.search(encoded):
+            return max(context, most - sum(map(len, _BASE64.findall(encoded))))
+        return most
 
     def limited_to(self, output: int, provider: ProviderName) -> bytes:
         """Written anew, so that the provider cannot read it otherwise than we did."""
-        names = [name for name in _LIMITS[self.api] if self._settings.get(name) is not None]
-        usual = _LIMITS[self.api][-1 if provider == "openai" else 0]
-        settings: dict[str, Any] = self._settings | dict.fromkeys(names or [usual], output)
+        known = _LIMITS[self.api]
+        settings = {name: value for name, value in self._settings.items() if name not in known}
+        # OpenAI's newer models refuse the old name, and other providers may not know the new.
+        is_new = provider == "openai" and not self._settings.get("max_tokens")
+        settings[known[-1 if is_new else 0]] = output
         if self._thinking_budget and self._thinking_budget >= output:
             settings["thinking"] = settings["thinking"] | {"budget_tokens": output - 1}
         if self.lacks_usage:

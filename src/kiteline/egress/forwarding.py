@@ -22,6 +22,7 @@ Pairs = Iterable[tuple[str, str]]
 
 _LARGE = 1 << 20
 _SILENCE_SECONDS = 3600  # A model may think for many minutes.
+_DEAFNESS_SECONDS = 60  # A client that stops reading must not keep its hold.
 _ONLY_USAGE = re.compile(rb'^data:(?=.*"choices": ?\[\]).*"usage": ?\{.*\n', re.MULTILINE)
 _STATUS = {
     Code.UNAUTHORIZED: 401,
@@ -145,10 +146,13 @@ async def _stream(
             lines, end, unfinished = (unfinished + data).rpartition(b"\n")
             shown = _ONLY_USAGE.sub(b"", lines + end) if data else unfinished
         try:
-            await response.write(shown)
-        except ConnectionError:
+            async with asyncio.timeout(_DEAFNESS_SECONDS if tab.is_held else None):
+                await response.write(shown)
+        except (ConnectionError, TimeoutError):
             if not tab.is_held:
                 return
+            if request.transport:
+                request.transport.abort()
         if not data:
             return
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from kiteline.egress import swapping
 from kiteline.egress.providers import PROVIDERS, Credential
@@ -117,6 +118,8 @@ class Keyring:
             raise KitelineError(Code.BAD_PARAMS, message, "Leave out --agent.")
         given = {name: value, variables.url: env.get(variables.url, "")}
         credential = (await self._secrets.credentials((provider,), given))[provider]
+        pinned = replace(credential, is_pinned=True)
+        await self._store.write(lambda tx: self._secrets.keep_key(provider, pinned, tx))
         shown = _usual_name(provider, credential.header)
         return Listed(shown, "model", [credential.origin], [], now())
 

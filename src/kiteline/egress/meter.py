@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from kiteline.kernel import jsonrpc
+
 _MAX_DOCUMENT = 16 << 20
 _BYTES_A_TOKEN = 4  # for an estimate
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
@@ -62,8 +64,8 @@ class Meter:
         before = self._total
         for document in documents:
             self.is_over |= document == b"[DONE]"
-            with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                events = msgspec.json.decode(document)
+            with suppress(msgspec.DecodeError, RecursionError):
+                events = jsonrpc.decode_value(document)
                 for event in events if isinstance(events, list) else [events]:
                     if isinstance(event, dict):
                         self._note(event)

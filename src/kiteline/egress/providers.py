@@ -10,6 +10,7 @@ from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.shapes import Shape
 
 BEARER = "Authorization"
+ACCOUNT_KEY = "sk_mg_"  # how the key of an account at a hub begins
 
 
 class Variables(NamedTuple):
@@ -64,6 +65,7 @@ class Credential(Shape, frozen=True):
     url: str
     header: str
     key: str | None  # A local server such as Ollama needs none.
+    is_pinned: bool = False  # It was stored on purpose, and no shell's takes its place.
 
     @property
     def origin(self) -> str:

@@ -89,18 +89,20 @@ class Secrets:
                 if same and not given.key:
                     given = msgspec.structs.replace(same, url=given.url)
                 current[name] = given
-                if stored[:1] != [given]:
-                    await self._store.write(functools.partial(self._keep_key, name, given))
+                if _is_worth_keeping(given, same, stored):
+                    await self._store.write(functools.partial(self.keep_key, name, given))
             elif stored:
                 remembered[name] = stored[0]
         return current | remembered
 
     async def stored_credentials(self, provider: ProviderName) -> list[Credential]:
-        """The newest first."""
+        """Those that are pinned first, and then the newest."""
         if provider not in self._credentials:
             rows = await self._store.read(lambda tx: self.rows(tx, MODEL + provider))
             unsealed = (self.unseal(row.sealed, Credential) for row in rows)
-            self._credentials[provider] = list(filter(None, unsealed))
+            self._credentials[provider] = sorted(
+                filter(None, unsealed), key=lambda c: not c.is_pinned
+            )
         return self._credentials[provider]
 
     @operation("keys.remember", Role.ADMIN, audited=False)
@@ -126,7 +128,7 @@ class Secrets:
         """All whose names begin like this, for every origin."""
         tx.execute(secrets.delete().where(secrets.c.name.startswith(prefix, autoescape=True)))
 
-    def _keep_key(self, provider: ProviderName, credential: Credential, tx: Transaction) -> None:
+    def keep_key(self, provider: ProviderName, credential: Credential, tx: Transaction) -> None:
         self.keep(tx, MODEL + provider, credential.origin, credential)
 
     @functools.cached_property
@@ -136,6 +138,13 @@ class Secrets:
         if not self._key_file.exists():
             replace_file(self._key_file, Fernet.generate_key())
         return Fernet(self._key_file.read_bytes())
+
+
+def _is_worth_keeping(given: Credential, same: Credential | None, stored: list[Credential]) -> bool:
+    """An account's key is not, or its holder would pay for whoever's turn came next."""
+    if (same and same.is_pinned) or (given.key or "").startswith(providers.ACCOUNT_KEY):
+        return False
+    return given != next((known for known in stored if not known.is_pinned), None)
 
 
 def is_credential(name: str) -> bool:

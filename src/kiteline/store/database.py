@@ -1,23 +1,26 @@
 """The hub's database.
 
-Work is a plain function of a transaction. All the writes that arrive in one pass of the event loop
-share one commit, so the disk syncs once for all of them and nobody waits for a timer. A write
-changes nothing in memory except through `after_commit`, as it may be rolled back.
+Work is a plain function of a transaction. Writes gather while the event loop keeps bringing more,
+and then share one commit, so the disk syncs once for all of them and nobody waits for a timer. A
+write changes nothing in memory except through `after_commit`, as it may be rolled back.
 """
 
 import asyncio
-import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from kiteline.store.prepared import Prepared, prepare
+
 T = TypeVar("T")
 Row = sa.Row[*tuple[Any, ...]]
 
 log = logging.getLogger(__name__)
 metadata = sa.MetaData()
+
+_QUIET_PASSES, _MAX_PASSES = 4, 32  # of the event loop
 
 # SQLite numbers rows by itself only if the key's type is spelled INTEGER.
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -33,41 +36,45 @@ class Transaction:
         self.effects.append(effect)
 
     def find(self, table: sa.Table, /, **where: object) -> Row | None:
-        return self.execute(_statement(sa.select, table, *where), _bound(where)).first()
+        statement, cursor = self._run(sa.select, table, where, {})
+        found = cursor.fetchone()
+        cursor.close()
+        return statement.row(found) if found else None
 
     def find_all(self, table: sa.Table, /, **where: object) -> Sequence[Row]:
-        return self.execute(_statement(sa.select, table, *where), _bound(where)).all()
+        statement, cursor = self._run(sa.select, table, where, {})
+        return list(map(statement.row, cursor))
 
     def get(self, table: sa.Table, /, **where: object) -> Row:
         """A row that must exist."""
-        return self.execute(_statement(sa.select, table, *where), _bound(where)).one()
+        [row] = self.find_all(table, **where)
+        return row
 
     def insert(self, table: sa.Table, /, **values: object) -> None:
-        self.execute(_statement(sa.insert, table), values)
+        self._run(sa.insert, table, {}, values)
 
     def add(self, table: sa.Table, /, **values: object) -> int:
         """Inserts a row, and returns its number."""
-        key: Any = self.execute(_statement(sa.insert, table), values).inserted_primary_key
-        return int(key[0])
+        return int(self._run(sa.insert, table, {}, values)[1].lastrowid)
 
     def update(self, table: sa.Table, where: Mapping[str, object], /, **values: object) -> None:
-        self.execute(_statement(sa.update, table, *where), _bound(where) | values)
+        self._run(sa.update, table, where, values)
 
     def delete(self, table: sa.Table, /, **where: object) -> int:
-        return self.execute(_statement(sa.delete, table, *where), _bound(where)).rowcount
+        return int(self._run(sa.delete, table, where, {})[1].rowcount)
 
-
-@functools.cache
-def _statement(verb: Callable[[sa.Table], Any], table: sa.Table, *where: str) -> Any:
-    """Building a statement takes several times as long as running it, so each is built once."""
-    statement = verb(table)
-    for name in where:
-        statement = statement.where(table.c[name] == sa.bindparam(f"is_{name}"))
-    return statement
-
-
-def _bound(where: Mapping[str, object]) -> dict[str, object]:
-    return {f"is_{name}": value for name, value in where.items()}
+    def _run(
+        self,
+        verb: Callable[[sa.Table], Any],
+        table: sa.Table,
+        where: Mapping[str, object],
+        values: dict[str, object],
+    ) -> tuple[Prepared, Any]:
+        statement = prepare(self.connection.dialect, verb, table, tuple(where), tuple(values))
+        bound = {f"is_{name}": value for name, value in where.items()} | values
+        cursor = self.connection.connection.cursor()
+        cursor.execute(statement.sql, statement.bind(bound))
+        return statement, cursor
 
 
 Job = tuple[Callable[[Transaction], Any], asyncio.Future[Any]]
@@ -99,7 +106,7 @@ class Store:
         """Queue a change. Changes apply in the order of these calls, awaited or not."""
         loop = asyncio.get_running_loop()
         if not self._jobs:
-            loop.call_soon(self._commit)
+            loop.call_soon(self._gather, 1, _MAX_PASSES, _QUIET_PASSES)
         result: asyncio.Future[T] = loop.create_future()
         self._jobs.append((change, result))
         return result
@@ -109,6 +116,13 @@ class Store:
             self._commit()
         self._connection.close()
         self._engine.dispose()
+
+    def _gather(self, known: int, passes: int, quiet: int) -> None:
+        quiet = quiet - 1 if len(self._jobs) == known else _QUIET_PASSES
+        if passes and quiet:
+            asyncio.get_running_loop().call_soon(self._gather, len(self._jobs), passes - 1, quiet)
+        else:
+            self._commit()
 
     def _commit(self) -> None:
         jobs, self._jobs = self._jobs, []
