@@ -108,6 +108,9 @@ def test_the_matching_package_pays_first_and_a_current_team_pays_for_all(provide
     for heading, expected in {"team": {"lab": 100, None: 80}, "person": {PHONE: 180}}.items():
         totals = office("usage", "--by", heading)["totals"]
         assert {total["name"]: total["credits"] for total in totals} == expected
+    for phone, credits in {PHONE: [180], OTHER: []}.items():
+        totals = office.api("account/usage", office.sign_in(phone)["token"])["data"]["totals"]
+        assert [total["credits"] for total in totals] == credits
 
 
 def test_a_balance_buys_what_it_can_and_credits_recover_by_the_hour(provider, office, kiteline):

@@ -10,7 +10,7 @@ from kiteline.accounts.caps import DAY
 from kiteline.accounts.credits import Holder
 from kiteline.accounts.purse import CREDIT, Amounts, Cause
 from kiteline.accounts.registry import Registry
-from kiteline.accounts.tables import ledger
+from kiteline.accounts.tables import ledger, members
 from kiteline.accounts.tables import teams as team_table
 from kiteline.config import Accounts
 from kiteline.egress.meter import Tokens
@@ -134,12 +134,22 @@ def _within_reach(
     if holder is None and caller.has(Role.ADMIN):
         return sa.true()
     if holder is None:
-        return ledger.c.person == (registry.holder_of(caller) or caller.name)
+        return _own_calls(tx, caller)
     name, sees_people = _purse_for(tx, caller, holder)
     if by in ("person", "conversation") and not sees_people:
         message = f"{holder} does not show what each member uses."
         raise KitelineError(Code.FORBIDDEN, message, "Its owner can change that.")
-    return ledger.c.purse == name if name.startswith(books.TEAM) else ledger.c.person == name
+    if name.startswith(books.TEAM):
+        return ledger.c.purse == name
+    return ledger.c.person == name if caller.has(Role.ADMIN) else _own_calls(tx, caller)
+
+
+def _own_calls(tx: Transaction, caller: Caller) -> sa.ColumnElement[bool]:
+    """By their purses, which have an index: anyone may sign up, and the ledger is long."""
+    if (person := registry.holder_of(caller)) is None:
+        return ledger.c.purse.is_(None) & (ledger.c.person == caller.name)
+    of_teams = [registry.purse_of(row.team) for row in tx.find_all(members, person=person)]
+    return ledger.c.purse.in_([person, *of_teams]) & (ledger.c.person == person)
 
 
 def _named(tx: Transaction, by: str, heading: str | None) -> str | None:
