@@ -83,6 +83,7 @@ class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     context: Count = 200_000
     packages: list[PackageKind] | None = None
     url: Url | None = None
+    fields: list[str] = []  # more that a request may have, as they cost nothing
 
 
 class Plan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -13,6 +13,7 @@ MODELS = """
 [models.plain]
 provider = "openai"
 input = 0
+fields = ["mirostat"]
 output = 1_000_000
 max_output = 100
 
@@ -21,6 +22,7 @@ provider = "openai"
 input = 10_000
 output = 1_000_000
 cached_read = 1_000
+cached_write = 20_000
 max_output = 100
 
 [models.sonnet]

@@ -74,7 +74,9 @@ def test_the_official_clients(model, office):
 
 def test_cached_tokens_are_priced_as_such(provider, office):
     key = office.key(1000)
-    provider.script = [usage(100, 2, prompt_tokens_details={"cached_tokens": 60})]
+    provider.script = [
+        usage(100, 2, prompt_tokens_details={"cached_tokens": 60, "cache_write_tokens": 30})
+    ]
     ask(office, key, model="gpt-1.5")
     counts = {"input_tokens": 10, "cache_read_input_tokens": 50, "cache_creation_input_tokens": 20}
     provider.script = [
@@ -84,7 +86,7 @@ def test_cached_tokens_are_priced_as_such(provider, office):
     ]
     ask(office, key, "messages", model="sonnet", max_tokens=20, stream=True)
 
-    assert [row["cost"] for row in office.calls()] == [2_460_000, 3_550_000]
+    assert [row["cost"] for row in office.calls()] == [2_760_000, 3_550_000]
 
 
 def test_the_matching_package_pays_first_and_a_current_team_pays_for_all(provider, office):
@@ -232,6 +234,15 @@ def test_what_cannot_be_priced_never_reaches_the_provider(provider, office):
         ({"max_tokens": -1}, 400),
         ({"max_tokens": "9"}, 400),
         ({"N": 100}, 400),
+        ({"path": "messages", "fallbacks": [{"model": "dearer"}]}, 400),
+        ({"path": "messages", "context_management": {"edits": [{"type": "compact_1"}]}}, 400),
+        (
+            {
+                "path": "responses",
+                "input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}],
+            },
+            400,
+        ),
         ({"stream": True, "stream_options": "x"}, 400),
         ({"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]}, 400),
         ({"model": "gpt-1.5", "path": "responses", "input": [{"id": "msg_1"}]}, 402),
@@ -247,6 +258,14 @@ def test_what_cannot_be_priced_never_reaches_the_provider(provider, office):
     assert ask(office, office.kiteline.token("admin"))[0] == 401
     assert ask(office, office.key(0, OTHER), "messages/count_tokens", model="sonnet")[0] == 402
     assert (provider.requests, office.funds()["held"]) == ([], 0)
+
+
+def test_a_field_of_ones_own_and_a_call_that_only_warms_the_cache(provider, office):
+    provider.script = [usage(100, 0)]
+
+    assert ask(office, office.key(1), "messages", max_tokens=0, mirostat=1)[0] == 200
+
+    assert (provider.requests[0]["max_tokens"], provider.requests[0]["mirostat"]) == (0, 1)
 
 
 def test_no_shell_replaces_the_key_that_everyone_shares(provider, office, kiteline):

@@ -85,6 +85,7 @@ paths = st.sampled_from(
 def test_any_request_is_refused_or_limited(path, fields, limit):
     try:
         call = ModelCall(path, json.dumps(fields | {"model": "m"}).encode())
+        call.refuse_extras(LIMITS)
         call.most_input(1000), call.choices, call.wanted_output, call.least_output
         limited = ModelCall(path, call.limited_to(limit, "openai"))
     except KitelineError:

@@ -99,14 +99,15 @@ class Till:
             raise KitelineError(Code.OUT_OF_CREDIT, "There are no credits.", "Ask the hub's owner.")
 
     async def _hold(self, bill: "Bill", line: "_Line") -> int:
-        if output := await self._store.write(bill.hold):
+        if (output := await self._store.write(bill.hold)) is not None:
             return output
         deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
         async with line.head:
             while True:
                 settled = line.settled.next
                 left = deadline - asyncio.get_running_loop().time()
-                if output := await self._store.write(partial(bill.hold, can_wait=left > 0)):
+                output = await self._store.write(partial(bill.hold, can_wait=left > 0))
+                if output is not None:
                     return output
                 await within(left, settled)
 
@@ -137,9 +138,11 @@ class Bill(Tab):
         self._id = os.urandom(6).hex()
         self._settlement: Awaitable[object] | None = None
         if payer.is_limited:
+            call.refuse_extras(model.fields)
             self._input, self._choices = call.most_input(model.context), call.choices
             self.hides_usage = call.lacks_usage
-            self._wanted = call.wanted_output or model.max_output
+            wanted = call.wanted_output
+            self._wanted = model.max_output if wanted is None else wanted
             self._least = min(self._wanted, call.least_output)
 
     def hold(self, tx: Transaction, *, can_wait: bool = True) -> int | None:

@@ -1,6 +1,7 @@
 """A call to a model, read far enough to know the most that it can cost. No I/O."""
 
 import re
+from collections.abc import Collection
 from typing import Any, Literal, NoReturn
 
 import msgspec
@@ -24,17 +25,34 @@ _FRAMING, _TOOL_FRAMING = 32, 2000  # tokens that a provider puts around a promp
 _LEAST_OUTPUT = 16  # OpenAI's responses take no lower limit,
 _LEAST_THINKING = 1024  # and Anthropic no lower budget.
 
-# What a provider does beside reading and writing text has prices of its own.
-_EXTRAS = (
-    *("background", "web_search_options", "mcp_servers", "container", "audio", "prediction"),
-    *("best_of", "models", "plugins", "generation_config"),
-)
+# Providers keep adding fields that have prices of their own, so only these are taken.
+_PLAIN_FIELDS = {
+    *_LIMITS["chat/completions"],
+    *("model", "messages", "input", "system", "instructions", "n", "max_output_tokens"),
+    *("stream", "stream_options", "store", "metadata", "client_metadata", "user", "include"),
+    *(
+        "tools",
+        "tool_choice",
+        "parallel_tool_calls",
+        "max_tool_calls",
+        "functions",
+        "function_call",
+    ),
+    *("temperature", "top_p", "top_k", "min_p", "seed", "stop", "stop_sequences", "logit_bias"),
+    *("frequency_penalty", "presence_penalty", "repetition_penalty", "logprobs", "top_logprobs"),
+    *("thinking", "enable_thinking", "reasoning", "reasoning_effort", "verbosity", "truncation"),
+    *("text", "response_format", "output_config", "output_format", "modalities", "diagnostics"),
+    *("cache_control", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"),
+    *("safety_identifier", "service_tier", "speed", "context_management"),
+    *("previous_response_id", "conversation", "cachedContent"),
+    *("contents", "systemInstruction", "generationConfig", "toolConfig", "safetySettings"),
+}
 _USUAL_TIERS = (None, "auto", "default", "flex", "standard", "standard_only")
 _CLIENTS_TOOL = re.compile(
     r"function|custom|namespace|local_shell|apply_patch|tool_search|(bash|text_editor|computer|memory)_\d+"
 )
 # These stand for more tokens than they have bytes.
-_REFERENCES = ("previous_response_id", "conversation", "prompt", "cachedContent", "cached_content")
+_REFERENCES = ("previous_response_id", "conversation", "cachedContent")
 _MEDIA = re.compile(
     rb'"(?:type":"(?:(?:input_)?(?:image|file)|(?:image|video)_url|document|item_reference)"'
     rb'|(?:fileData|inlineData|file_data|inline_data)":\{'
@@ -75,7 +93,7 @@ class ModelCall:
     @property
     def wanted_output(self) -> int | None:
         limits = (_count(self._settings, name) for name in _LIMITS[self.api])
-        return min(filter(None, limits), default=None)
+        return min((limit for limit in limits if limit is not None), default=None)
 
     @property
     def least_output(self) -> int:
@@ -90,17 +108,13 @@ class ModelCall:
         )
 
     def most_input(self, context: int) -> int:
-        """No token is shorter than a byte. Raises if something else would be charged for."""
+        """No token is shorter than a byte."""
         fields = self._fields
-        self._refuse_extras()
         encoded = msgspec.json.encode(fields)
         if b'"type":"input_audio"' in encoded:
             _refuse("Audio has no price here.", "Leave it out.")
         most = len(encoded) + (_TOOL_FRAMING if fields.get("tools") else _FRAMING)
-        items = fields["input"] if isinstance(fields.get("input"), list) else ()
-        names_an_item = any(
-            isinstance(i, dict) and not (i.get("type") or i.get("role")) for i in items
-        )
+        names_an_item = any(not (i.get("type") or i.get("role")) for i in _objects(fields, "input"))
         if names_an_item or any(map(fields.get, _REFERENCES)) or _MEDIA.search(encoded):
             return max(context, most - sum(map(len, _BASE64.findall(encoded))))
         return most
@@ -110,9 +124,9 @@ class ModelCall:
         known = _LIMITS[self.api]
         settings = {name: value for name, value in self._settings.items() if name not in known}
         # OpenAI's newer models refuse the old name, and other providers may not know the new.
-        is_new = provider == "openai" and not self._settings.get("max_tokens")
+        is_new = provider == "openai" and self._settings.get("max_tokens") is None
         settings[known[-1 if is_new else 0]] = output
-        if self._thinking_budget and self._thinking_budget >= output:
+        if self._thinking_budget and self._thinking_budget >= output > 0:
             settings["thinking"] = settings["thinking"] | {"budget_tokens": output - 1}
         if self.lacks_usage:
             options = _object(settings, "stream_options")
@@ -126,22 +140,30 @@ class ModelCall:
     def _thinking_budget(self) -> int | None:
         return _count(_object(self._fields, "thinking"), "budget_tokens")
 
-    def _refuse_extras(self) -> None:
+    def refuse_extras(self, also_plain: Collection[str]) -> None:
+        """Whatever a provider may charge for beside this model's tokens."""
         fields = self._fields
-        extras = [name for name in _EXTRAS if fields.get(name) not in (None, False, [])]
+        given = {name for name, value in fields.items() if value not in (None, False, [])}
+        extras = sorted(given.difference(_PLAIN_FIELDS, also_plain))
         extras += [
             name for name in ("service_tier", "speed") if fields.get(name) not in _USUAL_TIERS
         ]
-        tools = fields.get("tools")
-        for tool in filter(lambda t: isinstance(t, dict), tools if isinstance(tools, list) else ()):
+        if b"compact" in msgspec.json.encode(fields.get("context_management")):
+            extras.append("compaction")
+        items = _objects(fields, "input")
+        extras += [item["type"] for item in items if item.get("type") == "compaction_trigger"]
+        for tool in (tool for holder in (fields, *items) for tool in _objects(holder, "tools")):
             if self.api == "gemini":
                 extras += tool.keys() - {"functionDeclarations", "function_declarations"}
             elif not _CLIENTS_TOOL.fullmatch(kind := str(tool.get("type") or "custom")):
                 extras.append(kind)
-        if self.api != "gemini":  # Some servers would take `N` for `n`.
-            extras += [name for name in fields if name != name.lower() or not name.isascii()]
         if extras:
             _refuse(f"`{extras[0][:60]}` has no price here.", "Leave it out.")
+
+
+def _objects(fields: dict[str, Any], name: str) -> list[dict[str, Any]]:
+    listed = fields.get(name)
+    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
 
 
 def _object(fields: dict[str, Any], name: str) -> dict[str, Any]:
@@ -152,8 +174,8 @@ def _object(fields: dict[str, Any], name: str) -> dict[str, Any]:
 
 def _count(fields: dict[str, Any], name: str) -> int | None:
     value = fields.get(name)
-    if value is not None and not (type(value) is int and 0 < value < 1 << 31):
-        _refuse(f"`{name}` is not a whole number above 0.", "Correct it.")
+    if value is not None and not (type(value) is int and 0 <= value < 1 << 31):
+        _refuse(f"`{name}` is not a count.", "Correct it.")
     return value
 
 

@@ -52,10 +52,10 @@ class Meter:
         """What the call is to be charged for. A count of zero is a count."""
         if self.has_failed and not self._produced:
             return Tokens(), "failed"
-        known = self._total._replace(input=max(0, self._total.input - self._total.cached_read))
+        known = self._total._replace(input=max(0, _uncached(self._total)))
         if self._is_reported and self.is_over and not self.has_failed:
             return known, "reported"
-        if not (self._total.input or self._total.cached_write):
+        if not self._total.input:
             known = known._replace(input=-(-request_bytes // _BYTES_A_TOKEN))
         output = max(known.output, -(-self._produced // _BYTES_A_TOKEN))
         return known._replace(output=output), "estimated"
@@ -72,7 +72,7 @@ class Meter:
         if self._total == before:
             return None
         more = Tokens(*(new - old for new, old in zip(self._total, before, strict=True)))
-        return more._replace(input=more.input - more.cached_read)
+        return more._replace(input=_uncached(more))
 
     def _note(self, event: dict[str, Any]) -> None:
         kind = event.get("type")
@@ -90,8 +90,12 @@ class Meter:
         )
 
 
+def _uncached(tokens: Tokens) -> int:
+    return tokens.input - tokens.cached_read - tokens.cached_write
+
+
 def _tokens_in(event: Any) -> Tokens | None:
-    """Here input includes what was read from a cache, so that every count only ever rises."""
+    """Here input includes what was cached, so that every count only ever rises."""
     match event:
         case {"usageMetadata": dict(usage)} if "promptTokenCount" in usage:  # Gemini
             cached = _count(usage, "cachedContentTokenCount")
@@ -104,21 +108,23 @@ def _tokens_in(event: Any) -> Tokens | None:
             | {"choices": [{"usage": dict(usage)}, *_]}  # Moonshot
         ) if any(name.endswith("_tokens") and count is not None for name, count in usage.items()):
             # OpenAI's input includes what was cached, and Anthropic's does not.
-            included = (
-                _count(usage.get("prompt_tokens_details"), "cached_tokens")
-                or _count(usage.get("input_tokens_details"), "cached_tokens")
+            details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
+            read = (
+                _count(details, "cached_tokens")
                 or _count(usage, "prompt_cache_hit_tokens")
                 or _count(usage, "cached_tokens")
             )
-            apart = 0 if included else _count(usage, "cache_read_input_tokens")
+            written = _count(details, "cache_write_tokens")
+            read_apart = 0 if read else _count(usage, "cache_read_input_tokens")
+            written_apart = 0 if written else _count(usage, "cache_creation_input_tokens")
             prompt = _count(usage, "prompt_tokens")
             # Some leave thinking out of the completion, and count it only in the total.
             rest = prompt and _count(usage, "total_tokens") - prompt
             return Tokens(
-                (_count(usage, "input_tokens") or prompt) + apart,
+                (_count(usage, "input_tokens") or prompt) + read_apart + written_apart,
                 _count(usage, "output_tokens") or max(_count(usage, "completion_tokens"), rest),
-                included + apart,
-                _count(usage, "cache_creation_input_tokens"),
+                read + read_apart,
+                written + written_apart,
             )
     return None
 
