@@ -319,6 +319,12 @@ def test_signing_up_gives_no_right_over_the_hub(office, rpc):
     for name in ("ledger", "usage"):
         assert client.error(f"accounts.{name}", holder=OTHER) == -32004
 
+    for _ in range(256):
+        rpc(None, url=office.url, token=welcome["token"])
+    assert "Too many guests" in client.closing()[1].reason
+
+    office("rotate-key", OTHER)
+    assert office.kiteline.json("audit")["entries"][-1]["subject"] == {"phone": OTHER}
     office("set", PHONE, "--role", "operator")
     assert enter()[1]["role"] == "operator"
 

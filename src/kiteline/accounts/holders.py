@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import sqlalchemy as sa
 from msgspec import Meta
 
+from kiteline.access.audit import Audit
 from kiteline.access.people import people
 from kiteline.access.tokens import Access
 from kiteline.accounts import books, caps, entry, registry
@@ -68,7 +69,8 @@ def checked_gateway(code: str, settings: Accounts) -> str | None:
 
 
 class Holders:
-    def __init__(self, access: Access, registry: Registry) -> None:
+    def __init__(self, access: Access, audit: Audit, registry: Registry) -> None:
+        self._audit = audit
         self._access = access
         self._registry = registry
 
@@ -120,7 +122,7 @@ class Holders:
         """Change what is given of a profile, or which team pays."""
 
         def change(tx: Transaction, settings: Accounts) -> Account:
-            account = registry.own_or(tx, caller, phone)
+            account = self._to_change(tx, caller, phone, "accounts.update")
             if nickname is not None:
                 tx.update(people, {"id": account.person}, name=nickname.strip())
             picture = account.avatar if avatar is None else avatar or None
@@ -135,7 +137,8 @@ class Holders:
 
         def change(tx: Transaction, _: Accounts) -> Key:
             key = self._registry.new_key()
-            tx.update(accounts, {"id": registry.own_or(tx, caller, phone).id}, **key)
+            account = self._to_change(tx, caller, phone, "accounts.rotate_key")
+            tx.update(accounts, {"id": account.id}, **key)
             return Key(self._registry.secrets.unseal(key["sealed_key"], str) or "")
 
         return await self._registry.write(caller, change)
@@ -191,6 +194,13 @@ class Holders:
             return _changed(tx, account, settings, disabled=False)
 
         return await self._registry.write(caller, change)
+
+    def _to_change(self, tx: Transaction, caller: Caller, phone: str | None, deed: str) -> Row:
+        """Only a change to another's is audited, or whoever signs up could fill the disk."""
+        account = registry.own_or(tx, caller, phone)
+        if account.person != registry.holder_of(caller):
+            tx.after_commit(lambda: self._audit.witness(caller, deed, "ok", {"phone": phone}))
+        return account
 
 
 def _joined(tx: Transaction, account: Row, team: str | int) -> int:

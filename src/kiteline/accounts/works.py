@@ -44,7 +44,7 @@ class AccountWorks:
         self.operations = (
             self.codes,
             Credits(registry),
-            Holders(access, registry),
+            Holders(access, audit, registry),
             Info(registry, own_url),
             Statements(store, registry),
             Teams(registry),

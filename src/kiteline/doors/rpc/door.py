@@ -17,6 +17,7 @@ from kiteline.kernel.roles import Caller, Role
 
 MAX_CONNECTIONS = 10_000
 MAX_ANONYMOUS = 1024
+MAX_GUESTS = 256
 SIGN_IN_SECONDS = 30
 
 _DATA = (WSMsgType.TEXT, WSMsgType.BINARY)
@@ -28,6 +29,7 @@ class RpcDoor:
         self._services = services
         self.wires: set[Wire] = set()
         self.anonymous: dict[Wire, asyncio.TimerHandle] = {}  # oldest first
+        self._guests: dict[Wire, None] = {}  # oldest first
         self.closes: Counter[int] = Counter()
 
     @operation("rpc.discover", Role.VIEWER)
@@ -52,6 +54,8 @@ class RpcDoor:
 
         def on_entry() -> None:
             self._forget_stranger(wire)
+            if session.caller and session.caller.role is Role.GUEST:
+                self._note_guest(wire)
             gate.lift()
 
         session = Session(self._services, wire, request.remote or "", on_entry)
@@ -70,6 +74,7 @@ class RpcDoor:
             await _read(socket, wire, connection)
         finally:
             self._forget_stranger(wire)
+            self._guests.pop(wire, None)
             self.wires.discard(wire)
             connection.close()
         if wire.parting:
@@ -83,6 +88,13 @@ class RpcDoor:
         reason = f"No sign-in within {SIGN_IN_SECONDS} s."
         later = asyncio.get_running_loop().call_later
         self.anonymous[wire] = later(SIGN_IN_SECONDS, self._dismiss, wire, reason)
+
+    def _note_guest(self, wire: Wire) -> None:
+        """Anyone may be a guest, so they cannot take the room that the others need."""
+        if len(self._guests) >= MAX_GUESTS:
+            del self._guests[oldest := next(iter(self._guests))]
+            oldest.close(handshake.GOING_AWAY, "Too many guests are connected.", patience=1)
+        self._guests[wire] = None
 
     def _dismiss(self, wire: Wire, reason: str) -> None:
         self._forget_stranger(wire)
