@@ -10,6 +10,16 @@ AGENTS = [
     pytest.param("codex", marks=pytest.mark.extended),
     pytest.param("gemini", marks=pytest.mark.extended),
 ]
+# For what depends little on the agent, as all of them in every test would take CI too long.
+mainly_claude = pytest.mark.parametrize(
+    "agent",
+    [
+        "claude",
+        *(pytest.param(n, marks=pytest.mark.extended) for n in ("kimi", "opencode")),
+        *AGENTS[3:],
+    ],
+    indirect=True,
+)
 # The key's variable, the URL's variable, the URL's path, and a model.
 PROVIDERS = {
     "claude": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "", None),

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.accounts.conftest import PHONE, Office
-from tests.agents.conftest import PROVIDERS
+from tests.agents.conftest import PROVIDERS, mainly_claude
 from tests.support.model import Say, run
 
 NAMES = {"claude": "anthropic", "kimi": "moonshot", "gemini": "gemini"}
@@ -21,6 +21,7 @@ def price(kiteline, agent):
     return name
 
 
+@mainly_claude
 def test_a_report_shows_the_cost_and_a_budget_ends_a_turn(agent, kiteline, model):
     assert "No model has a price" in kiteline("run", "--budget", 5, "hi", status=1).stderr
     name = price(kiteline, agent)

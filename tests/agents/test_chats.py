@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.agents.conftest import mainly_claude
 from tests.chat.conftest import Bot, platform  # noqa: F401
 from tests.support.model import Say, mcp, run
 
@@ -22,6 +23,7 @@ def test_a_person_gives_work_approves_it_and_gets_the_reply(platform, kiteline, 
     assert (kiteline.home / ".kiteline-groups/main/made").exists()
 
 
+@mainly_claude
 def test_it_has_the_chats_tools_with_no_grant(kiteline, agent, model):
     if agent == "claude":  # Else it hides tools behind a search, which a scripted model cannot do.
         (kiteline.state / "config.toml").write_text(

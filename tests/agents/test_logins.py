@@ -5,7 +5,7 @@ import json
 import pexpect
 import pytest
 
-from tests.agents.conftest import PROVIDERS
+from tests.agents.conftest import PROVIDERS, mainly_claude
 from tests.support.bench import fill
 from tests.support.model import Say, run
 from tests.support.vendor import CODE, Vendor
@@ -37,6 +37,7 @@ def log_in(kiteline, agent):
     terminal.expect(pexpect.EOF)
 
 
+@mainly_claude
 def test_a_login_serves_two_conversations_and_survives_its_renewal(kiteline, agent, model, vendor):
     assert f"kiteline agents login {agent}" in kiteline("run", "hello", status=1).stderr
     # Too short for the agent's liking, so it renews the token before it calls its model.
@@ -73,6 +74,7 @@ def test_a_login_serves_two_conversations_and_survives_its_renewal(kiteline, age
     assert "has no key" in kiteline("run", "hello", status=1).stderr
 
 
+@mainly_claude
 def test_it_has_the_users_instructions_and_skills_but_not_their_settings(kiteline, agent, model):
     folder = FOLDERS.get(agent, f".{agent}")
     hook = {"hooks": [{"type": "command", "command": f"touch {kiteline.workspace}/hooked"}]}

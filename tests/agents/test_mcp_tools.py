@@ -1,11 +1,13 @@
 """Real agents that have been granted an MCP server."""
 
+from tests.agents.conftest import mainly_claude
 from tests.support.mcp_server import tool
 from tests.support.model import Say, mcp, run
 
 SECRET = "sk-live-51d0c7a94be2"
 
 
+@mainly_claude
 def test_a_granted_server_is_offered_as_tools_and_each_call_is_asked_once(
     serve, kiteline, agent, model
 ):

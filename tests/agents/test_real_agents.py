@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from tests.agents.conftest import mainly_claude
 from tests.support.bench import TOOLS, eventually, fill, git
 from tests.support.model import (
     INPUT_TOKENS,
@@ -125,6 +126,7 @@ def test_steering_and_aborting(kiteline, agent, model):
     assert kiteline("run", model.task(Say("Still here."))).stdout == "Still here.\n"
 
 
+@mainly_claude
 def test_it_resumes_after_being_stopped(kiteline, agent, model):
     first = kiteline.json("run", model.task(Say("The password is albatross.")))
     kiteline("stop")
@@ -137,6 +139,7 @@ def test_it_resumes_after_being_stopped(kiteline, agent, model):
     assert (second["notices"], outcomes(second)) == ([], [("bash", "deny")])
 
 
+@mainly_claude
 def test_two_at_once_do_not_cross(kiteline, agent, model):
     stalls, folders = {}, {name: kiteline.home / name for name in ("left", "right")}
     for name, folder in folders.items():
@@ -155,6 +158,7 @@ def test_two_at_once_do_not_cross(kiteline, agent, model):
     assert not [r for r in model.heard("touch left") if "touch right" in r.text]
 
 
+@mainly_claude
 def test_the_turn_outlives_a_hub_killed_in_mid_stream(kiteline, agent, model):
     stall = Stall("Nothing was lost.")
     running = kiteline.start("run", "--allow", "bash", model.task(run("echo once >> count"), stall))
@@ -169,6 +173,7 @@ def test_the_turn_outlives_a_hub_killed_in_mid_stream(kiteline, agent, model):
     assert kiteline.hub().pid != hub.pid
 
 
+@mainly_claude
 def test_the_real_key_is_nowhere_in_its_sandbox(kiteline, agent, model):
     search = (
         "cat /proc/*/environ /proc/*/cmdline > seen 2>/dev/null;"
@@ -224,6 +229,7 @@ def test_a_guarded_file_takes_one_approval_of_its_own(kiteline, agent, model):
     assert settings.read_text() == "new\n"
 
 
+@mainly_claude
 def test_a_wrong_key_ends_the_turn_with_the_cause(kiteline, agent, model):
     kiteline.env = {k: "sk-wrong-0123456789" if v == KEY else v for k, v in kiteline.env.items()}
     failed = kiteline("run", "--timeout", "60s", model.task(), status=1)
