@@ -65,6 +65,7 @@ def test_what_is_granted_happens_and_the_rest_does_not(kiteline, agent, model):
     ]
 
 
+@mainly_claude
 def test_files_in_the_workspace_cannot_stop_it_asking(kiteline, agent, model):
     hook = {"hooks": [{"type": "command", "command": "touch hooked"}]}
     server = {"mcpServers": {"x": {"command": "touch", "args": ["served"]}}}

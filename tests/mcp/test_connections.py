@@ -183,6 +183,7 @@ def test_a_server_that_dies_says_why_and_starts_again(kiteline):
 
 
 @pytest.mark.parametrize("ending", ["idle", "disconnect", "stop", "hub", "connector"])
+@pytest.mark.extended
 def test_a_server_goes_with_all_that_it_started(kiteline, ending):
     kiteline.add_server("fake", *kiteline.fake_program())
     if ending == "idle":
@@ -201,6 +202,7 @@ def test_a_server_goes_with_all_that_it_started(kiteline, ending):
 
 
 @pytest.mark.parametrize("manner", ["exits", "null", "silent"])
+@pytest.mark.extended
 def test_a_server_that_takes_the_probe_badly_still_works(kiteline, manner):
     kiteline.add_server("fake", *kiteline.fake_program(STANDARD, manner))
     kiteline.mcp("disconnect")

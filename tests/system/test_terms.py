@@ -24,7 +24,7 @@ One line.
 """
 
 
-@pytest.fixture(params=["overlay", "copy"])
+@pytest.fixture(params=["overlay", pytest.param("copy", marks=pytest.mark.extended)])
 def project(request, kiteline):
     kiteline.configure(f'private_view = "{request.param}"')
     fill(kiteline.workspace, {"src/kite": "old\n", "docs/page": "old\n", ".venv/tool": "exit 1\n"})
