@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kiteline.accounts import purse as sums
-from kiteline.accounts.purse import CREDIT, HOUR, Purse
+from kiteline.accounts.purse import CREDIT, Purse
 from kiteline.config import Model, Plan, Plans
 from kiteline.egress.calls import ModelCall
 from kiteline.egress.meter import Tokens
 from kiteline.kernel.errors import KitelineError
+from kiteline.kernel.shapes import HOUR
 
 PLANS = Plans(free=Plan(20, 1), pro=Plan(100, 7))
 POTS = ("codex", "general", "credits")

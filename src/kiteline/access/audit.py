@@ -13,7 +13,7 @@ from msgspec import Meta
 
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
-from kiteline.kernel.shapes import Shape, now
+from kiteline.kernel.shapes import DAY, Shape, now
 from kiteline.store.columns import Json
 from kiteline.store.database import Serial, Store, Transaction, metadata
 
@@ -100,7 +100,7 @@ class Audit:
 
 
 def prune(tx: Transaction) -> None:
-    tx.execute(audit.delete().where(audit.c.time < now() - KEPT_DAYS * 86_400_000))
+    tx.execute(audit.delete().where(audit.c.time < now() - KEPT_DAYS * DAY))
 
 
 def _short(value: Any) -> Any:

@@ -14,7 +14,7 @@ from msgspec import Meta
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
-from kiteline.kernel.shapes import Shape, now
+from kiteline.kernel.shapes import DAY, Shape, now
 from kiteline.store.database import Row, Store, Transaction, metadata
 
 OWNER = Caller("owner", Role.ADMIN)
@@ -70,7 +70,7 @@ def issue(tx: Transaction, holder: Caller, prefix: str = "kt_", days: float | No
 
 
 def keep(tx: Transaction, token: str, holder: Caller, days: float | None) -> None:
-    life = {"created_at": (made := now()), "expires_at": days and made + round(days * 86_400_000)}
+    life = {"created_at": (made := now()), "expires_at": days and made + round(days * DAY)}
     tx.insert(tokens, digest=digest(token), name=holder.name, role=holder.role, **life)
 
 

@@ -9,7 +9,7 @@ import logging
 import secrets
 
 from kiteline.accounts import caps, senders
-from kiteline.accounts.caps import DAY, HOUR, MINUTE, Cap
+from kiteline.accounts.caps import Cap
 from kiteline.accounts.refusals import Refused, Why
 from kiteline.accounts.registry import Registry, person_of
 from kiteline.accounts.senders import NotSent, Purpose
@@ -19,8 +19,8 @@ from kiteline.egress.swapping import Secret
 from kiteline.kernel.events import Journal
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
-from kiteline.kernel.shapes import Shape, now
-from kiteline.store.database import Store, Transaction
+from kiteline.kernel.shapes import DAY, HOUR, MINUTE, Shape, now
+from kiteline.store.database import Row, Store, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,10 @@ class Unsent(Shape, frozen=True):
     code: str
     code_type: Purpose
     expires_at: int
+
+
+def _is_live(code: Row) -> bool:
+    return bool(code.expires_at > now() and code.guesses < MAX_GUESSES)
 
 
 class Codes:
@@ -91,18 +95,14 @@ class Codes:
 
     def redeem(self, tx: Transaction, phone: str, purpose: Purpose, code: str) -> bool:
         """Commit after False too, or the guess is not counted."""
-        live = [
-            row
-            for row in tx.find_all(codes, phone=phone, purpose=purpose)
-            if row.expires_at > now() and row.guesses < MAX_GUESSES
-        ]
+        live = list(filter(_is_live, tx.find_all(codes, phone=phone, purpose=purpose)))
         if not live:
             return False
-        caps.guess(tx, f"code of {phone}")
+        caps.guess(tx, "code", phone)
         digest = self._digest(tx, phone, purpose, code)
         if any(hmac.compare_digest(row.digest, digest) for row in live):
             tx.delete(codes, phone=phone, purpose=purpose)
-            caps.forgive(tx, f"code of {phone}")
+            caps.forgive(tx, "code", phone)
             return True
         for row in live:
             tx.update(codes, {"id": row.id}, guesses=row.guesses + 1)
@@ -119,7 +119,7 @@ class Codes:
         return [
             Unsent(row.phone, code, row.purpose, row.expires_at)
             for row in sorted(rows)
-            if row.sealed and row.expires_at > now() and row.guesses < MAX_GUESSES
+            if row.sealed and _is_live(row)
             if (code := self._registry.secrets.unseal(row.sealed, str))
         ]
 

@@ -7,14 +7,13 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from kiteline.accounts import books, registry
-from kiteline.accounts.caps import DAY
 from kiteline.accounts.purse import CREDIT, Amounts, Cause, Purse, terms_of
 from kiteline.accounts.registry import Registry
 from kiteline.config import Accounts, PackageKind, PlanName, Plans
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
-from kiteline.kernel.shapes import Shape, now
+from kiteline.kernel.shapes import DAY, Shape, now
 from kiteline.store.database import Transaction
 
 Holder = Annotated[str, Meta(max_length=100)]  # a phone, or a team's name

@@ -8,7 +8,7 @@ from kiteline.access import tokens
 from kiteline.access.audit import Audit
 from kiteline.access.tokens import Access
 from kiteline.accounts import caps, passwords, registry
-from kiteline.accounts.caps import DAY, HOUR, Cap
+from kiteline.accounts.caps import Cap
 from kiteline.accounts.codes import Codes
 from kiteline.accounts.refusals import Refused, Why
 from kiteline.accounts.registry import Registry
@@ -16,7 +16,7 @@ from kiteline.accounts.senders import Purpose
 from kiteline.accounts.tables import accounts
 from kiteline.config import Accounts
 from kiteline.kernel.roles import Caller, Role
-from kiteline.kernel.shapes import now
+from kiteline.kernel.shapes import DAY, HOUR, now
 from kiteline.store.database import Row, Store, Transaction
 
 _NEW_FOR = 7 * DAY
@@ -87,18 +87,18 @@ class Entry:
         return entered
 
     async def by_password(self, visit: Visit, password: str) -> Entered:
-        settings, guessed = self._registry.settings(), f"password of {visit.phone}"
+        settings = self._registry.settings()
 
         def count(tx: Transaction) -> str | None:
             cap = Cap(f"passwords from {visit.address}", _PASSWORDS_AN_HOUR, HOUR)
             caps.tally(tx, [cap], Why.TOO_MANY_ATTEMPTS)
-            caps.guess(tx, guessed)
+            caps.guess(tx, "password", visit.phone)
             return account.password if (account := _find(tx, visit)) else None
 
         def enter(tx: Transaction) -> Entered:
             if not (account := _find(tx, visit)) or account.password != stored:
                 raise Refused(Why.PASSWORD_WRONG)  # It was reset meanwhile.
-            caps.forgive(tx, guessed)
+            caps.forgive(tx, "password", visit.phone)
             return self._admit(tx, account, visit, settings)
 
         if not await passwords.matches(stored := await self._store.write(count), password):
@@ -119,7 +119,7 @@ class Entry:
 
         def change(tx: Transaction) -> None:
             tx.update(accounts, {"person": person}, password=stored, **self._registry.new_key())
-            caps.forgive(tx, f"password of {visit.phone}")
+            caps.forgive(tx, "password", visit.phone)
             self._access.end(tx, name=person)
 
         if (account := await self._store.write(prove)) is None:

@@ -1,6 +1,6 @@
 """The operations on accounts. With no phone, each is about the caller's own."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import sqlalchemy as sa
 from msgspec import Meta
@@ -189,8 +189,8 @@ class Holders:
 
         def change(tx: Transaction, settings: Accounts) -> Account:
             account = registry.account_of(tx, phone)
-            for guessed in ("code", "password"):
-                caps.forgive(tx, f"{guessed} of {registry.phone_of(account.person)}")
+            for guessed in get_args(caps.Guessed):
+                caps.forgive(tx, guessed, registry.phone_of(account.person))
             return _changed(tx, account, settings, disabled=False)
 
         return await self._registry.write(caller, change)

@@ -7,14 +7,13 @@ from typing import Any, get_args
 
 from kiteline.access.people import people
 from kiteline.accounts import books, registry
-from kiteline.accounts.caps import DAY
 from kiteline.accounts.purse import CREDIT, Purse, terms_of
 from kiteline.accounts.registry import Registry
 from kiteline.accounts.tables import accounts, members, teams
 from kiteline.config import Accounts, ModelGateway, PackageKind, PlanName, Plans
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
-from kiteline.kernel.shapes import Shape, now
+from kiteline.kernel.shapes import DAY, Shape, now
 from kiteline.store.database import Row, Transaction
 
 Document = dict[str, Any]

@@ -11,10 +11,9 @@ from msgspec.structs import replace
 
 from kiteline.config import Model, PackageKind, Plan, PlanName, Plans
 from kiteline.egress.meter import Tokens
-from kiteline.kernel.shapes import Shape
+from kiteline.kernel.shapes import HOUR, Shape
 
 CREDIT = 1_000_000
-HOUR = 3_600_000
 
 Pot = PackageKind | Literal["credits", "balance"]
 Amounts = dict[Pot, int]

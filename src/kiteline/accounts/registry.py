@@ -114,6 +114,5 @@ class Registry:
 
     def sign(self, tx: Transaction, use: str, text: str) -> str:
         """What is signed for one use is no good for another."""
-        if (key := self.secrets.look_up(tx, _SIGNING_KEY, "", str)) is None:
-            self.secrets.keep(tx, _SIGNING_KEY, "", key := secrets.token_hex(32))
+        key = self.secrets.ensure(tx, _SIGNING_KEY, str, lambda: secrets.token_hex(32))
         return hmac.new(key.encode(), f"{use}\n{text}".encode(), "sha256").hexdigest()

@@ -6,7 +6,6 @@ import sqlalchemy as sa
 from msgspec import Meta
 
 from kiteline.accounts import books, registry, teams
-from kiteline.accounts.caps import DAY
 from kiteline.accounts.credits import Holder
 from kiteline.accounts.purse import CREDIT, Amounts, Cause
 from kiteline.accounts.registry import Registry
@@ -17,7 +16,7 @@ from kiteline.egress.meter import Tokens
 from kiteline.kernel.errors import Code, KitelineError
 from kiteline.kernel.operations import operation
 from kiteline.kernel.roles import Caller, Role
-from kiteline.kernel.shapes import Shape, now
+from kiteline.kernel.shapes import DAY, Shape, now
 from kiteline.store.database import Store, Transaction
 
 Limit = Annotated[int, Meta(ge=1, le=10_000, description="How many, at most.")]

@@ -6,6 +6,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from kiteline.access import people
+from kiteline.channels.interface import MAX_TEXT
 from kiteline.chat import attachments, courier, groups, lines, routing
 from kiteline.chat.courier import Courier
 from kiteline.chat.outbox import Outbox
@@ -25,7 +26,7 @@ from kiteline.tasks.tables import queue
 MAX_POSTS = 100  # from one message or run
 MAX_MEMORY = 20_000  # characters
 
-Text = Annotated[str, Meta(pattern=r"\S", max_length=200_000)]
+Text = Annotated[str, Meta(pattern=r"\S", max_length=MAX_TEXT)]
 To = Annotated[str, Meta(description="A destination. By default, where the work came from.")]
 
 

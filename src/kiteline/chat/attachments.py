@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kiteline import home
 from kiteline.channels.calls import Result
-from kiteline.channels.interface import MAX_FILE, Attachment
+from kiteline.channels.interface import MAX_FILE, MAX_TEXT, Attachment
 from kiteline.chat import lines
 from kiteline.chat.lines import Lines
 from kiteline.chat.shapes import LOCAL, Line
@@ -58,7 +58,7 @@ def listed(line: Line, files: list[Fetched], plan: Plan) -> str:
         else f"[Attached: {f'{INBOX}/{path.name}' if plan.isolated else path}]"
         for path, trouble in files
     ]
-    return "\n".join(filter(None, [line.text, line.appendix[:200_000], *notes]))
+    return "\n".join(filter(None, [line.text, line.appendix[:MAX_TEXT], *notes]))
 
 
 async def _download(through: Lines, channel: str, file: Attachment, path: Path) -> str | None:

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from kiteline import ignition
+from kiteline.channels.interface import MAX_TEXT
 from kiteline.chat import attachments, cards, telling
 from kiteline.chat.lines import Lines
 from kiteline.chat.outbox import Outbox
@@ -31,7 +32,7 @@ from kiteline.tasks.tables import conversations, queue
 
 MAX_WAITING = {"admin": 1000, "member": 1000, "stranger": 20}  # in one conversation
 MAX_CHAIN = 20  # deliveries from one message or run, as agents write to each other
-_MAX_TOGETHER, _MAX_CONTEXT, _MAX_TEXT = 50, 50, 200_000
+_MAX_TOGETHER, _MAX_CONTEXT = 50, 50
 
 _IN_STATE = sa.select(deliveries).where(
     deliveries.c.state == sa.bindparam("state"), deliveries.c.key == sa.bindparam("of")
@@ -263,7 +264,7 @@ def _next_batch(key: str, tx: Transaction) -> list[Row]:
     def belongs(row: Row) -> bool:
         origin: Origin = row.origin
         is_alike = (origin.place, origin.standing) == (first.place, first.standing)
-        return next(sizes) <= _MAX_TEXT and is_alike and bool(origin.message)
+        return next(sizes) <= MAX_TEXT and is_alike and bool(origin.message)
 
     return list(itertools.takewhile(belongs, waiting)) or [waiting[0]]
 

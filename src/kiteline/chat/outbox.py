@@ -24,12 +24,12 @@ from kiteline.kernel.background import Lanes, Signal, within
 from kiteline.kernel.events import Journal
 from kiteline.kernel.quoting import spanned
 from kiteline.kernel.roles import Role
-from kiteline.kernel.shapes import now
+from kiteline.kernel.shapes import DAY, now
 from kiteline.store.database import Row, Store, Transaction
 
 log = logging.getLogger(__name__)
 
-GIVE_UP_MS = 3 * 86_400_000
+GIVE_UP_MS = 3 * DAY
 _LONGEST_PAUSE = 300
 
 _PENDING = outbox.c.state == "pending"

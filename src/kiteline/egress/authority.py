@@ -61,9 +61,7 @@ class Authority:
 
     async def _load(self) -> Pem:
         def ensure(tx: Transaction) -> Pem:
-            if not (pem := self._secrets.look_up(tx, _NAME, "", Pem)):
-                self._secrets.keep(tx, _NAME, "", pem := _issue(None, None))
-            return pem
+            return self._secrets.ensure(tx, _NAME, Pem, lambda: _issue(None, None))
 
         self._own = self._own or await self._store.write(ensure)
         return self._own

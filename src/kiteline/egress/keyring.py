@@ -8,7 +8,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from kiteline.egress import swapping
-from kiteline.egress.providers import PROVIDERS, Credential
+from kiteline.egress.providers import PROVIDERS, Credential, from_environment
 from kiteline.egress.secrets import MODEL, NAMED, Secrets
 from kiteline.egress.swapping import Secret
 from kiteline.kernel.errors import Code, KitelineError
@@ -117,7 +117,8 @@ class Keyring:
             message = f"{name} is a model's key, which every agent of that provider uses."
             raise KitelineError(Code.BAD_PARAMS, message, "Leave out --agent.")
         given = {name: value, variables.url: env.get(variables.url, "")}
-        credential = (await self._secrets.credentials((provider,), given))[provider]
+        credential = from_environment(provider, given)
+        assert credential
         pinned = replace(credential, is_pinned=True)
         await self._store.write(lambda tx: self._secrets.keep_key(provider, pinned, tx))
         shown = _usual_name(provider, credential.header)

@@ -5,7 +5,7 @@ The key is a file beside the database, so a copy of the database alone gives not
 
 import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -115,6 +115,12 @@ class Secrets:
     def look_up(self, tx: Transaction, name: str, origin: str, shape: type[T]) -> T | None:
         row = tx.find(secrets, name=name, origin=origin)
         return self.unseal(row.sealed, shape) if row else None
+
+    def ensure(self, tx: Transaction, name: str, shape: type[T], make: Callable[[], T]) -> T:
+        """One of the hub's own, which is made when it is first needed."""
+        if (value := self.look_up(tx, name, "", shape)) is None:
+            self.keep(tx, name, "", value := make())
+        return value
 
     def keep(self, tx: Transaction, name: str, origin: str, value: object) -> None:
         """None removes it."""

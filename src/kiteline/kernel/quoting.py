@@ -23,4 +23,8 @@ def fenced(text: str, language: str = "") -> str:
 def spanned(text: str, width: int = 100) -> str:
     """In Markdown, as one short line of code."""
     line = inert(" ".join(text[: 4 * width].split())).replace("`", "'")
-    return f"`{line if len(line) <= width else f'{line[: width - 1]}…'}`" if line else ""
+    return f"`{shortened(line, width)}`" if line else ""
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"

@@ -4,6 +4,8 @@ import time
 
 import msgspec
 
+MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000  # in the unit of `now`
+
 
 class Shape(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
     pass

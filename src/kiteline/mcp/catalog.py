@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from kiteline.kernel.errors import Code, KitelineError
-from kiteline.kernel.shapes import Shape, now
+from kiteline.kernel.shapes import DAY, Shape, now
 from kiteline.kernel.wording import say
 from kiteline.mcp import naming, servers
 from kiteline.mcp.protocol import Greeting, Listed
@@ -40,7 +40,7 @@ class Catalog(Shape, frozen=True):
 
     @property
     def is_stale(self) -> bool:
-        return now() - self.refreshed_at > STALE_DAYS * 86_400_000
+        return now() - self.refreshed_at > STALE_DAYS * DAY
 
     def find(self, wanted: str, command: str) -> Tool:
         """By its own name or its command, or else by any spelling that leaves no doubt."""

@@ -80,7 +80,7 @@ class Clock:
         if (standing := _standing_now(tx, schedule)) == "stranger":
             return self._suspend(tx, schedule, due)
         run = self._note(tx, schedule, due, "running", "")
-        origin = replace(schedule.origin, root=f"run-{run}", run=run, standing=standing)
+        origin = replace(schedule.origin, root=root_of(run), run=run, standing=standing)
         if schedule.script is None:
             self._wake_agent(tx, schedule, origin, "")
             return run
@@ -169,6 +169,10 @@ class Clock:
             self._outbox.post(tx, place, post)
         if place is None or place.channel == LOCAL:
             self._outbox.tell(tx, people.owners(tx), post)
+
+
+def root_of(run: int) -> str:
+    return f"run-{run}"
 
 
 def prune(tx: Transaction, before: int) -> None:

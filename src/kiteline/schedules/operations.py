@@ -21,7 +21,7 @@ from kiteline.kernel.roles import Caller, Role
 from kiteline.kernel.shapes import Shape, now
 from kiteline.runner import vocabulary as v
 from kiteline.schedules import timing
-from kiteline.schedules.clock import Clock
+from kiteline.schedules.clock import Clock, root_of
 from kiteline.schedules.tables import Missed, Outcome, State, runs, schedules
 from kiteline.schedules.timing import Timing
 from kiteline.store.database import Row, Store, Transaction
@@ -230,9 +230,9 @@ class Schedules:
 
         def change(tx: Transaction) -> Schedule:
             gone = _shown(tx, _find(tx, caller, id))
-            unfinished = [f"run-{r.id}" for r in tx.find_all(runs, schedule=id, outcome="running")]
-            for root in unfinished:
-                self._courier.withdraw(tx, tx.find_all(deliveries, root=root, state="waiting"))
+            for run in tx.find_all(runs, schedule=id, outcome="running"):
+                waiting = tx.find_all(deliveries, root=root_of(run.id), state="waiting")
+                self._courier.withdraw(tx, waiting)
             tx.delete(schedules, id=id)
             return replace(gone, state="done", due=None, next=None)
 

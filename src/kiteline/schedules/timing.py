@@ -7,14 +7,14 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from cronsim import CronSim, CronSimError
 
 from kiteline.kernel.errors import Code, KitelineError
-from kiteline.kernel.shapes import Shape
+from kiteline.kernel.shapes import DAY, Shape
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _UNIT = r"s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?"
 _AMOUNT = re.compile(rf"\s*(\d{{1,6}}(?:\.\d{{1,3}})?)\s*({_UNIT})(?![a-z])")
 _NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0"}
 _NICKNAMES |= {"@monthly": "0 0 1 * *", "@yearly": "0 0 1 1 *"}
-_FURTHEST_MS = 100 * 365 * 86_400_000
+_FURTHEST_MS = 100 * 365 * DAY
 
 
 class Timing(Shape, frozen=True):

@@ -3,6 +3,7 @@
 import discord
 
 from kiteline.channels.interface import Button
+from kiteline.kernel.quoting import shortened
 
 _LONGEST_LABEL = 80
 
@@ -10,9 +11,7 @@ _LONGEST_LABEL = 80
 def view_of(buttons: list[Button]) -> discord.ui.View:
     view = discord.ui.View(timeout=None)
     for position, button in enumerate(buttons):
-        label = button.label.strip() or button.value
-        if len(label) > _LONGEST_LABEL:
-            label = label[: _LONGEST_LABEL - 1] + "…"
+        label = shortened(button.label.strip() or button.value, _LONGEST_LABEL)
         # Discord refuses two buttons with one id.
         view.add_item(discord.ui.Button(label=label, custom_id=f"{position}:{button.value}"))
     view.stop()  # Or the library keeps it for ever, to call it back.

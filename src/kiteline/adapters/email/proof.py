@@ -6,10 +6,10 @@ import re
 from email.message import EmailMessage
 
 from kiteline.adapters.email import headers
+from kiteline.kernel.shapes import DAY
 
 RECENT_DAYS = 7
 
-_DAY = 86_400_000
 _MINTED = re.compile(r"<kiteline\.(\d{1,6})\.([0-9a-f]{16})\.([0-9a-f]{32})@[^>]+>")
 _TOKEN = re.compile(r'\\.|[()";]|[^()";\\]+', re.DOTALL)
 _PAIR = re.compile(r"(?<!\S)([\w./-]+)=(\S+)")
@@ -25,14 +25,14 @@ class Mint:
         self._secret = hashlib.scrypt(password.encode(), salt=salt, n=1 << 14, r=8, p=1)
 
     def message_id(self, key: str, recipient: str, when: int) -> str:
-        day, serial = str(when // _DAY), hashlib.sha256(key.encode()).hexdigest()[:16]
+        day, serial = str(when // DAY), hashlib.sha256(key.encode()).hexdigest()[:16]
         return f"<kiteline.{day}.{serial}.{self._seal(day, serial, recipient)}@{self._domain}>"
 
     def made(self, message_id: str, recipient: str, now: int) -> bool:
         if not (found := _MINTED.fullmatch(message_id)):
             return False
         day, serial, seal = found.groups()
-        is_recent = 0 <= now // _DAY - int(day) <= RECENT_DAYS
+        is_recent = 0 <= now // DAY - int(day) <= RECENT_DAYS
         return is_recent and hmac.compare_digest(seal, self._seal(day, serial, recipient))
 
     def _seal(self, *fields: str) -> str:

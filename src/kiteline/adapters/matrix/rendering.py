@@ -1,13 +1,9 @@
 """The content of the events that the bot sends. No I/O."""
 
-import html
 import json
-from collections.abc import Sequence
 from typing import Any
 
-from markdown_it import MarkdownIt
-from markdown_it.renderer import RendererHTML
-from markdown_it.token import Token
+from kiteline.channels import hypertext
 
 Content = dict[str, Any]
 
@@ -16,22 +12,13 @@ Content = dict[str, Any]
 MAX_CONTENT = 60_000
 
 
-def _image_as_link(self: RendererHTML, tokens: Sequence[Token], index: int, *_: object) -> str:
-    address = html.escape(str(tokens[index].attrs["src"]))
-    return f'<a href="{address}">{html.escape(tokens[index].content) or address}</a>'
-
-
-_MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True})
-_MARKDOWN.enable(["table", "strikethrough"]).add_render_rule("image", _image_as_link)
-
-
 def text(markdown: str) -> Content:
     markdown = markdown.encode(errors="replace").decode()
     return {
         "msgtype": "m.text",  # An m.notice would not make anyone's phone ring for an approval.
         "body": markdown,
         "format": "org.matrix.custom.html",
-        "formatted_body": _MARKDOWN.render(markdown).strip(),
+        "formatted_body": hypertext.render(markdown).strip(),
         "m.mentions": {},  # Without it, a name or @room in the body alerts people.
     }
 

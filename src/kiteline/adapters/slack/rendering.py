@@ -6,6 +6,7 @@ from typing import Any
 
 from kiteline.channels import markup
 from kiteline.channels.interface import Button
+from kiteline.kernel.quoting import shortened
 
 Block = dict[str, Any]
 
@@ -67,13 +68,13 @@ def _actions(buttons: list[Button]) -> Block:
             {
                 "type": "button",
                 "action_id": f"button-{index}",
-                "text": {"type": "plain_text", "text": _shortened(button.label), "emoji": False},
+                "text": {
+                    "type": "plain_text",
+                    "text": shortened(button.label, _LABEL),
+                    "emoji": False,
+                },
                 "value": button.value,
             }
             for index, button in enumerate(buttons)
         ],
     }
-
-
-def _shortened(label: str) -> str:
-    return label if len(label) <= _LABEL else f"{label[: _LABEL - 1]}…"

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from kiteline.kernel.quoting import inert as inert
+from kiteline.kernel.quoting import shortened
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LINE_END = re.compile(r"\r\n?")
@@ -23,8 +24,7 @@ def prose(text: str) -> str:
 
 
 def one_line(text: str, width: int = 120) -> str:
-    line = inert(" ".join(text[: 4 * width].split()))
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    return shortened(inert(" ".join(text[: 4 * width].split())), width)
 
 
 def indent(text: str, margin: str = "  ") -> str:
